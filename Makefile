@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: help setup lint test demo cluster lock
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 10
+
+setup: ## Make .venv/ and .tools/, without root
+	@$(PYTHON) scripts/setup_python.py
+	@$(BIN)/python scripts/setup_tools.py
+
+lint: setup ## Check style, types and layering
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint ## Lint, then run the quick tests
+	$(BIN)/pytest -m "not slow"
+
+demo: setup ## Run an example on a local cluster; takes EXAMPLE=name and KEEP=1
+	@KEEP="$(KEEP)" EXAMPLE="$(EXAMPLE)" $(BIN)/python -m tests.support.demo
+
+cluster: setup ## Keep a cluster up, for test runs with JVMPODS_REUSE_CLUSTER=1
+	@$(BIN)/python -m tests.support.cluster
+
+lock: ## Bring requirements-dev.txt in line with pyproject.toml
+	@$(PYTHON) scripts/setup_python.py --lock

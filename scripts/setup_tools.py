@@ -1,0 +1,88 @@
+"""Install the programs that the tests and the demo run into .tools/, from conda-forge."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from steps import CACHE, TOOLS, step
+
+PROGRAMS = [
+    "bubblewrap==0.11.1",
+    "etcd==3.4.16",
+    "kubernetes-client==1.34.3",
+    "kubernetes-helm==4.2.0",
+    "kubernetes-server==1.34.3",
+    "maven==3.9.16",
+    "openjdk==21.0.10",
+]
+JDK_17 = "openjdk==17.0.18"
+
+
+async def install(specs: list[str], prefix: Path) -> Path:
+    import rattler  # Not at the top, so that a run with nothing to do stays quick.
+
+    records = await rattler.solve(
+        ["conda-forge"],
+        specs,
+        gateway=rattler.Gateway(cache_dir=CACHE / "repodata"),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    megabytes = sum(record.size or 0 for record in records) // 10**6
+    print(f"    {len(records)} packages, {megabytes} MB", flush=True)
+    await rattler.install(
+        records,
+        prefix,
+        cache_dir=CACHE / "conda",
+        execute_link_scripts=False,
+        show_progress=sys.stderr.isatty(),
+    )
+    return prefix
+
+
+def link_jdk(version: int, home: Path) -> None:
+    link = TOOLS / f"jdk-{version}"
+    link.unlink(missing_ok=True)
+    link.symlink_to(home)
+
+
+def find_jdk(version: int) -> Path | None:
+    homes = sorted(Path("/usr/lib/jvm").glob("*"))
+    if javac := shutil.which("javac"):
+        homes.insert(0, Path(javac).resolve().parents[1])
+    if java_home := os.environ.get("JAVA_HOME"):
+        homes.insert(0, Path(java_home))
+    for home in homes:
+        release = home / "release"
+        complete = release.exists() and (home / "bin" / "javac").exists()
+        if complete and f'JAVA_VERSION="{version}' in release.read_text():
+            return home.resolve()
+    return None
+
+
+def install_programs() -> None:
+    link_jdk(21, asyncio.run(install(PROGRAMS, TOOLS / "env")) / "lib" / "jvm")
+
+
+def provide_jdk_17() -> None:
+    link_jdk(17, find_jdk(17) or asyncio.run(install([JDK_17], TOOLS / "env-17")) / "lib" / "jvm")
+
+
+def main() -> None:
+    step(
+        "Installing Kubernetes, Helm, bubblewrap, JDK 21 and Maven into .tools/",
+        install_programs,
+        stamp=TOOLS / "env" / ".stamp",
+        inputs=" ".join(PROGRAMS),
+    )
+    stamp = TOOLS / ".jdk-17.stamp"
+    if not (TOOLS / "jdk-17").exists():  # The machine's own JDK may have been removed.
+        stamp.unlink(missing_ok=True)
+    step("Finding or installing JDK 17", provide_jdk_17, stamp=stamp, inputs=JDK_17)
+
+
+if __name__ == "__main__":
+    main()
