@@ -1,0 +1,1 @@
+"""Real Airflow for tests: `supervised` runs its worker code alone, `deployment` all of it."""
