@@ -27,3 +27,7 @@ cluster: setup ## Keep a cluster up, for test runs with JVMPODS_REUSE_CLUSTER=1
 
 lock: ## Bring requirements-dev.txt in line with pyproject.toml
 	@$(PYTHON) scripts/setup_python.py --lock
+
+.PHONY: image
+image: ## Build the image with Docker, Podman or buildah; takes IMAGE=, BASE_IMAGE=, PLATFORM= and BUILDER=
+	@$(PYTHON) scripts/build_image.py $(IMAGE:%=--tag %) $(BASE_IMAGE:%=--base %) $(PLATFORM:%=--platform %) $(BUILDER:%=--builder %)

@@ -1,0 +1,42 @@
+# The operator, and with `python -m jvmpods_link.sidecar` each task pod's sidecar.
+# Any Debian or Ubuntu image will do whose `python` is 3.11 or later and has pip.
+ARG BASE_IMAGE=python:3.13-slim
+
+FROM ${BASE_IMAGE} AS dependencies
+ARG PIP_INDEX_URL
+# Debian's static BusyBox runs its own applets without a PATH, which an image with no shell needs.
+RUN apt-get update \
+    && cd /tmp \
+    && apt-get download busybox-static \
+    && dpkg-deb --extract busybox-static_*.deb busybox \
+    && install -D "$(find busybox -type f -path '*/bin/busybox')" /out/busybox \
+    && install -m 644 busybox/usr/share/doc/busybox-static/copyright /out/busybox.copyright \
+    && rm -rf /var/lib/apt/lists/*
+COPY pyproject.toml requirements-dev.txt /src/
+# The lock file is only a constraint: the image gets the versions that the tests ran, and no Airflow.
+# Bytecode that is checked by timestamp would go stale if a builder rounded the times as it copied.
+RUN cd /src \
+    && python -c 'import tomllib; p = tomllib.load(open("pyproject.toml", "rb"))["project"]; print(*p["dependencies"], *p["optional-dependencies"]["operator"], sep="\n")' > wanted.txt \
+    && python -m venv --without-pip /opt/jvmpods \
+    && python -m pip --python /opt/jvmpods/bin/python install --no-cache-dir --no-compile \
+        --only-binary :all: --requirement wanted.txt --constraint requirements-dev.txt \
+    && python -m compileall -q -j 0 --invalidation-mode unchecked-hash /opt/jvmpods/lib
+
+FROM dependencies AS project
+ARG PIP_INDEX_URL
+COPY . /src/
+# Under a root of its own, so that a change of our source makes one small layer.
+RUN python -m pip --python /opt/jvmpods/bin/python install --no-cache-dir --no-compile \
+        --no-deps --root /project /src \
+    && python -m compileall -q --invalidation-mode unchecked-hash -s /project -p / /project/opt/jvmpods/lib
+
+FROM ${BASE_IMAGE}
+# Python's images ship the standard library without bytecode, and a read-only pod cannot keep any.
+RUN python -m compileall -q -j 0 -x '/(site-packages|tests?|idlelib|turtledemo)/' \
+        "$(python -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"
+COPY --from=dependencies /out/ /usr/local/lib/jvmpods/
+COPY --from=dependencies /opt/jvmpods/ /opt/jvmpods/
+ENV PATH=/opt/jvmpods/bin:$PATH PYTHONUNBUFFERED=1
+USER 65532:65532
+CMD ["python", "-m", "jvmpods_operator"]
+COPY --from=project /project/opt/jvmpods/ /opt/jvmpods/
