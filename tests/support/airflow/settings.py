@@ -79,6 +79,11 @@ def stock_java(version: int = 21, **kwargs: object) -> Config:
     return java_queue(STOCK_COORDINATOR, {"java_executable": java, "task_startup_timeout": 30, **kwargs})
 
 
+def named(bundle: Path | Bundles) -> Bundles:
+    """Name a lone folder `dags`."""
+    return {"dags": bundle} if isinstance(bundle, Path) else bundle
+
+
 def bundle_list(bundles: Bundles, **local_kwargs: object) -> list[dict[str, Any]]:
     """Return the value of `dag_processor.dag_bundle_config_list`."""
     local = "airflow.dag_processing.bundles.local.LocalDagBundle"

@@ -19,15 +19,15 @@ from pathlib import Path
 from typing import Any, Self
 
 from tests.support.airflow.execution_api import ExecutionApi, TaskInstance, TaskKey
-from tests.support.airflow.settings import Bundles, Config, as_variables, bundle_list, environment
+from tests.support.airflow.settings import Bundles, Config, as_variables, bundle_list, environment, named
 from tests.support.airflow.workers import Job, WorkerProcess
 from tests.support.probe.steps import Step, script_variable
 from tests.support.processes import Process
 from tests.support.tools import ROOT
 from tests.support.waiting import wait_for
 
-BUNDLE = "dags"
-
+# If a child's sockets close just before it can be reaped, the supervisor sleeps for this whole interval.
+_HEARTBEAT = {"workers.min_heartbeat_interval": 0.2}
 _numbers = itertools.count(1)
 
 
@@ -183,6 +183,7 @@ class Supervised:
         preload: Sequence[str] = (),
     ) -> None:
         self.folder = folder.resolve()
+        self._config = {**_HEARTBEAT, **(config or {})}
         self._workers: list[Worker] = []
         with contextlib.ExitStack() as stack:
             self.api = ExecutionApi()
@@ -227,9 +228,12 @@ class Supervised:
         :param config: Airflow options, such as those from `java_queue` or `stock_java`.
         """
         folder = self.folder / f"worker-{next(_numbers)}"
-        bundle = bundle or folder
-        bundles = {BUNDLE: bundle} if isinstance(bundle, Path) else bundle
-        options = {"dag_processor.dag_bundle_config_list": bundle_list(bundles), **(config or {})}
+        bundles = named(bundle or folder)
+        options = {
+            "dag_processor.dag_bundle_config_list": bundle_list(bundles),
+            **self._config,
+            **(config or {}),
+        }
         worker = Worker(self._address, {**as_variables(options), **(env or {})}, folder, self.api, bundles)
         self._workers.append(worker)
         return worker
