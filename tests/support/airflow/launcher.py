@@ -5,6 +5,7 @@ On SIGTERM, or when a component exits, it kills every descendant, tasks included
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import gc
 import importlib
@@ -42,6 +43,10 @@ def main(folder: str) -> None:
                     sys.exit(f"{names[pid]} exited")
     finally:
         descendants.kill_all()
+        # A container's first process may never reap what we leave to it.
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                os.wait()
 
 
 def _run(name: str, folder: Path) -> None:
