@@ -35,3 +35,9 @@ def java_home(version: int = 21) -> Path:
     if not (home / "bin" / "java").exists():
         raise MissingTool(f"JDK {version} is not in {TOOLS}: run `make setup`")
     return home.resolve()
+
+
+def busybox() -> Path | None:
+    """Return a statically linked BusyBox, if set-up could get one."""
+    path = TOOLS / "busybox"
+    return path if path.exists() else None

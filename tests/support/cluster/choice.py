@@ -1,0 +1,71 @@
+"""Choosing a kind of cluster, and sharing one between processes."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import pkgutil
+import shutil
+import subprocess
+from collections.abc import Iterator
+
+import urllib3
+
+from tests.support.cluster.base import Cluster
+from tests.support.tools import ROOT
+
+COORDINATES = ROOT / "build" / "cluster.json"
+
+_STARTERS = {
+    "embedded": "tests.support.cluster.embedded:start_embedded_cluster",
+    "kind": "tests.support.cluster.kind:start_kind_cluster",
+    "vm": "tests.support.vm:start_vm_cluster",
+}
+
+
+def start_cluster() -> contextlib.AbstractContextManager[Cluster]:
+    """Start the cluster that JVMPODS_CLUSTER names, or with JVMPODS_REUSE_CLUSTER=1 join the shared one."""
+    if os.environ.get("JVMPODS_REUSE_CLUSTER") != "1":
+        return start_new_cluster()
+    if cluster := shared_cluster():
+        return contextlib.closing(cluster)
+    raise RuntimeError("JVMPODS_REUSE_CLUSTER is set, but no cluster is up: run `make cluster`")
+
+
+def start_new_cluster() -> contextlib.AbstractContextManager[Cluster]:
+    name = os.environ.get("JVMPODS_CLUSTER") or ("kind" if _kind_can_run() else "embedded")
+    if name not in _STARTERS:
+        raise ValueError(f"JVMPODS_CLUSTER is {name!r}, but must be one of: {', '.join(_STARTERS)}")
+    return pkgutil.resolve_name(_STARTERS[name])()
+
+
+@contextlib.contextmanager
+def share(cluster: Cluster) -> Iterator[None]:
+    handle = f"{type(cluster).__module__}:{type(cluster).__name__}"
+    COORDINATES.parent.mkdir(exist_ok=True)
+    COORDINATES.write_text(json.dumps({"class": handle, "pid": os.getpid(), **cluster.coordinates()}))
+    try:
+        yield
+    finally:
+        COORDINATES.unlink(missing_ok=True)
+
+
+def shared_cluster() -> Cluster | None:
+    try:
+        coordinates = json.loads(COORDINATES.read_text())
+        del coordinates["pid"]
+        cluster = pkgutil.resolve_name(coordinates.pop("class"))(**coordinates)
+        cluster.request("GET", "/version")
+    except (FileNotFoundError, urllib3.exceptions.HTTPError):
+        return None
+    return cluster
+
+
+def _kind_can_run() -> bool:
+    if not (shutil.which("docker") and shutil.which("kind")):
+        return False
+    try:
+        return subprocess.run(["docker", "info"], capture_output=True, timeout=20).returncode == 0
+    except subprocess.TimeoutExpired:
+        return False

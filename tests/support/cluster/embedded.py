@@ -1,0 +1,78 @@
+"""A real control plane with the process node: needs neither Docker nor root."""
+
+from __future__ import annotations
+
+import contextlib
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from tests.support.cluster.base import Cluster
+from tests.support.cluster.control_plane import ControlPlane
+from tests.support.cluster.folders import log_folder, scratch_folder
+from tests.support.node.controls import NodeControls
+from tests.support.processes import Process
+from tests.support.tools import ROOT, busybox, program
+from tests.support.waiting import wait_for
+
+# These would try for ever to publish loopback addresses, which the API refuses.
+_CONTROLLERS = "--controllers=*,-endpoints-controller,-endpointslice-controller"
+
+
+class EmbeddedCluster(Cluster):
+    kind_name = "embedded"
+
+    @property
+    def node(self) -> NodeControls:
+        return NodeControls(self.folder / "node")
+
+    def require_busybox(self) -> None:
+        if busybox() is None:
+            pytest.skip("`make setup` found no static BusyBox for this machine")
+
+    def service_address(self, namespace: str, name: str, port: int) -> str:
+        return self.node.forward(namespace, name, port)
+
+    def path_on_node(self, host_folder: Path) -> str:
+        return str(host_folder)
+
+    def pod_log(self, namespace: str, pod: str, container: str, *, previous: bool = False) -> str:
+        """Unlike a kubelet's, these logs outlive their pod; and they are empty before it starts."""
+        name = f"{container}.previous.log" if previous else f"{container}.log"
+        try:
+            return (log_folder(self.folder) / "pods" / namespace / pod / name).read_text(errors="replace")
+        except FileNotFoundError:
+            return ""
+
+    def delete_namespace(self, name: str) -> None:
+        super().delete_namespace(name)
+        self.node.recover(name)  # A lost pod would hold up the deletion for ever.
+
+
+@contextlib.contextmanager
+def start_embedded_cluster() -> Iterator[EmbeddedCluster]:
+    _check_sandbox()
+    with scratch_folder() as folder:
+        logs = log_folder(folder)
+        with (
+            ControlPlane(folder / "control-plane", logs, controller_flags=[_CONTROLLERS]) as plane,
+            contextlib.closing(EmbeddedCluster(plane.kubeconfig, folder)) as cluster,
+        ):
+            command = [sys.executable, "-m", "tests.support.node", plane.kubeconfig, folder / "node", logs]
+            with Process(command, log=logs / "node.log", cwd=ROOT) as node:
+                wait_for(lambda: node.check_running() or cluster.node.started_at(), "the process node")
+                yield cluster
+
+
+def _check_sandbox() -> None:
+    trial = [program("bwrap"), "--unshare-user", "--unshare-pid", "--ro-bind", "/", "/", "--proc", "/proc"]
+    done = subprocess.run([*trial, "true"], capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(
+            f"The embedded cluster needs unprivileged user namespaces, but: {done.stderr.strip()}\n"
+            "Ubuntu 24.04 restricts them with the sysctl kernel.apparmor_restrict_unprivileged_userns. "
+            "With Docker and kind installed, use JVMPODS_CLUSTER=kind instead."
+        )
