@@ -1,0 +1,29 @@
+"""`python -m jvmpods_link.sidecar SETTINGS JAR...`, where each argument is a JSON object."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+
+from jvmpods_link.contract import RUN_DIR
+from jvmpods_link.sidecar.jars import first_mismatch, link_aliases
+from jvmpods_link.sidecar.jvm import Jvm
+
+
+def main(arguments: list[str]) -> None:
+    settings, *jars = map(json.loads, arguments)
+    # The task container may run as any user.
+    os.umask(0)
+    jvm = Jvm(RUN_DIR)
+    link_aliases(jars)
+    if first_mismatch(jars) is None:
+        jvm.start()
+    # Imported only now, so that TLS and WebSockets load while the JVM boots.
+    from jvmpods_link.sidecar.service import Sidecar
+
+    Sidecar(settings, jars, jvm).run()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,36 @@
+"""Making sure that the JVM gets exactly the JARs that the worker resolved.
+
+A JAR is a dict: `path` is where the sidecar sees it, `workerPath` where the worker did, `fingerprint`
+what it must be, `sha256` set if it is sent, and `alias` set if the JVM needs a link to it.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from jvmpods_link.fingerprint import fingerprint
+
+Jar = dict[str, Any]
+
+
+def link_aliases(jars: list[Jar]) -> None:
+    for jar in jars:
+        if alias := jar.get("alias"):
+            os.makedirs(os.path.dirname(alias["link"]), 0o755, exist_ok=True)
+            os.symlink(alias["target"], alias["link"])
+
+
+def first_mismatch(jars: list[Jar]) -> str | None:
+    """Describe the first JAR that is missing or differs from the worker's."""
+    for jar in jars:
+        try:
+            found = fingerprint(jar["path"])
+        except OSError as error:
+            problem = f"cannot be read ({error.strerror})"
+        else:
+            if found == jar["fingerprint"]:
+                continue
+            problem = f"has the fingerprint {found}, not {jar['fingerprint']}"
+        return f"The worker's {jar['workerPath']} should be {jar['where']}, but that file {problem}"
+    return None

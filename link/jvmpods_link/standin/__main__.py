@@ -1,0 +1,30 @@
+"""What Airflow runs in the JVM's place: `__main__.py TICKET IMPORT_PATH --comm=H:P --logs=H:P`."""
+
+from __future__ import annotations
+
+import os
+import socket
+import sys
+
+
+def main(ticket_folder: str, import_path: str, comm: str, logs: str) -> None:
+    # Connecting comes first, so that Airflow starts the task instance while the rest loads.
+    comm_socket, logs_socket = _connect(comm), _connect(logs)
+    sys.path += import_path.split(os.pathsep)
+    from jvmpods_link.standin.service import StandIn, exit_code
+    from jvmpods_link.standin.ticket import Ticket
+
+    outcome = StandIn(Ticket(ticket_folder), comm_socket, logs_socket).run()
+    # Skips the interpreter's teardown, for which the task's end would wait.
+    os._exit(exit_code(outcome))
+
+
+def _connect(argument: str) -> socket.socket:
+    host, _, port = argument.partition("=")[2].rpartition(":")
+    connection = socket.socket()
+    connection.connect((host, int(port)))
+    return connection
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,160 @@
+"""The stand-in: acts towards Airflow's supervisor as the JVM would, while the JVM runs in a pod."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import ssl
+import time
+from collections.abc import Callable
+from typing import Any
+
+from jvmpods_link.contract import Role, Topic
+from jvmpods_link.endpoint import Endpoint
+from jvmpods_link.frames import MAX_PAYLOAD, Action, Channel, Data
+from jvmpods_link.poller import Poller
+from jvmpods_link.relay_address import RelayAddress
+from jvmpods_link.session import Session
+from jvmpods_link.standin.ticket import Ticket
+
+_TURN = 0.5
+_WARN_AFTER = 5.0
+
+
+def exit_code(outcome: dict[str, Any]) -> int:
+    code = outcome.get("exit", {}).get("code")
+    return code if isinstance(code, int) else 1
+
+
+class StandIn:
+    """`run` returns the outcome: `exit` with the sidecar's last report, or `lost` with what is known."""
+
+    def __init__(
+        self,
+        ticket: Ticket,
+        comm: socket.socket,
+        logs: socket.socket,
+        on_comm: Callable[[bytes], None] = lambda data: None,
+    ) -> None:
+        terms = ticket.redeem()
+        self._ticket = ticket
+        self._comm = comm
+        self._on_comm = on_comm
+        self._parent: int = terms["parent"]
+        self._reconnect_timeout: float = terms["reconnectTimeout"]
+        self._sinks = {
+            Channel.COMM: comm.fileno(),
+            Channel.LOGS: logs.fileno(),
+            Channel.STDOUT: 1,
+            Channel.STDERR: 2,
+        }
+        comm.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._poller = Poller()
+        self._session = Session(terms["task"], {"taskTimeout": terms["taskTimeout"]})
+        address = RelayAddress(terms["url"], Role.STAND_IN, ticket.ca, lambda: terms["secret"], terms["task"])
+        self._link = Endpoint(address, self._session, self._poller, self._noticed, self._link_changed)
+        self._exit: dict[str, Any] | None = None
+        self._verdict: dict[str, Any] | None = None
+        self._orphaned = False
+        self._signalled = False
+        self._between_log_lines = True
+        self._warned = False
+
+    def run(self) -> dict[str, Any]:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            self._poller.on_signal(number, lambda: setattr(self, "_signalled", True))
+        for fd in self._sinks.values():
+            os.set_blocking(fd, False)
+        while (outcome := self._step()) is None:
+            self._link.wait(_TURN)
+        self._link.flush()
+        for fd in self._sinks.values():
+            os.set_blocking(fd, True)
+        if self._orphaned:
+            self._ticket.discard()
+        else:
+            self._ticket.set_outcome(outcome)
+        return outcome
+
+    def _step(self) -> dict[str, Any] | None:
+        if self._orphaned or os.getppid() != self._parent:
+            self._orphaned = True
+            self._session.signal(Action.STOP)
+            return {"lost": "Airflow's supervisor has gone"}
+        if self._signalled:
+            self._signalled = False
+            self._session.signal(Action.TERM)
+        self._link.deliver(self._sinks, self._delivered)
+        if self._exit is not None:
+            return {"exit": self._exit}
+        if self._session.peek() is None:
+            if lost := self._loss():
+                return {"lost": lost, "status": self._verdict}
+            self._comment_on_link()
+        if self._session.writable:
+            self._poller.on_readable(self._comm.fileno(), self._read_comm)
+        return None
+
+    def _loss(self) -> str | None:
+        if self._link.violation:
+            return f"the pod is not the one that got the task ({self._link.violation})"
+        if self._link.uplink.dismissed:
+            return str(self._link.uplink.problem)
+        if self._verdict is not None and not self._link.paired:
+            return "the operator has ended the task"
+        if self._link.apart_for >= self._reconnect_timeout:
+            return f"no link for {self._reconnect_timeout:g} s (reconnect_timeout): {self._problem()}"
+        return None
+
+    def _problem(self) -> str:
+        if self._link.uplink.connected:
+            return "the relay answers, but the pod's sidecar is not connected to it"
+        return f"cannot reach the relay ({self._link.uplink.problem})"
+
+    def _read_comm(self) -> None:
+        try:
+            data = self._comm.recv(MAX_PAYLOAD)
+        except BlockingIOError:
+            return
+        except ConnectionError:
+            data = b""
+        self._orphaned = not data
+        self._session.write(Channel.COMM, data)
+
+    def _delivered(self, record: Data) -> None:
+        if record.channel is Channel.EXIT:
+            self._exit = json.loads(record.payload)
+        elif record.channel is Channel.LOGS:
+            self._between_log_lines = record.payload.endswith(b"\n")
+        elif record.channel is Channel.COMM:
+            self._on_comm(record.payload)
+
+    def _noticed(self, notice: dict[str, Any]) -> None:
+        if notice.get("topic") == Topic.STATUS and notice.get("final"):
+            self._verdict = notice["status"]
+
+    def _link_changed(self) -> None:
+        if isinstance(self._link.uplink.problem, ssl.SSLCertVerificationError):
+            self._ticket.doubt_ca()
+
+    def _comment_on_link(self) -> None:
+        broken = self._link.apart_for >= _WARN_AFTER
+        if broken == self._warned or not self._between_log_lines:
+            return
+        self._warned = broken
+        waiting = f"Waiting up to {self._reconnect_timeout:g} s for the link to the pod: {self._problem()}"
+        line = {
+            "event": waiting if broken else "The link to the pod is back",
+            "level": "warning" if broken else "info",
+            "logger": "jvmpods",
+            "timestamp": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        }
+        fd = self._sinks[Channel.LOGS]
+        # Blocking, since half a line would spoil the JVM's next one.
+        os.set_blocking(fd, True)
+        with contextlib.suppress(OSError):
+            os.write(fd, json.dumps(line).encode() + b"\n")
+        os.set_blocking(fd, False)

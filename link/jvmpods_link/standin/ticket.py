@@ -1,0 +1,70 @@
+"""The private folder through which the coordinator and the stand-in talk.
+
+The task's secret travels in it because arguments and the environment are visible to other processes.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from typing import Any
+
+
+class Ticket:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+
+    def issue(self, terms: dict[str, Any]) -> None:
+        self._write("terms", json.dumps(terms))
+
+    def redeem(self) -> dict[str, Any]:
+        terms: dict[str, Any] = json.loads(self._read("terms"))
+        os.unlink(self._path("terms"))
+        return terms
+
+    def ca(self) -> str:
+        return self._read("ca")
+
+    def set_ca(self, ca: str) -> None:
+        self._write("ca", ca)
+
+    def doubt_ca(self) -> None:
+        """Ask the coordinator to look the CA up again: the stand-in cannot reach the Kubernetes API."""
+        self._write("doubt", "")
+
+    def take_doubt(self) -> bool:
+        try:
+            os.unlink(self._path("doubt"))
+        except FileNotFoundError:
+            return False
+        return True
+
+    def set_outcome(self, outcome: dict[str, Any]) -> None:
+        self._write("outcome", json.dumps(outcome))
+
+    def outcome(self) -> dict[str, Any] | None:
+        """Return None if the stand-in was killed before it could tell."""
+        try:
+            outcome: dict[str, Any] = json.loads(self._read("outcome"))
+        except FileNotFoundError:
+            return None
+        return outcome
+
+    def discard(self) -> None:
+        with contextlib.suppress(OSError):
+            for name in os.listdir(self.folder):
+                os.unlink(self._path(name))
+            os.rmdir(self.folder)
+
+    def _path(self, name: str) -> str:
+        return os.path.join(self.folder, name)
+
+    def _read(self, name: str) -> str:
+        with open(self._path(name), encoding="utf-8") as file:
+            return file.read()
+
+    def _write(self, name: str, text: str) -> None:
+        with open(self._path(f"{name}.new"), "w", encoding="utf-8") as file:
+            file.write(text)
+        os.replace(self._path(f"{name}.new"), self._path(name))
