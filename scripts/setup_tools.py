@@ -5,7 +5,9 @@ from __future__ import annotations
 import asyncio
 import os
 import shutil
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from steps import CACHE, TOOLS, step
@@ -71,6 +73,21 @@ def provide_jdk_17() -> None:
     link_jdk(17, find_jdk(17) or asyncio.run(install([JDK_17], TOOLS / "env-17")) / "lib" / "jvm")
 
 
+def provide_busybox() -> None:
+    """conda-forge has none, but apt can download and unpack one without root."""
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            quietly = {"cwd": folder, "check": True, "capture_output": True}
+            subprocess.run(["apt-get", "download", "busybox-static"], **quietly)
+            subprocess.run(["dpkg-deb", "--extract", *os.listdir(folder), "."], **quietly)
+        except (OSError, subprocess.CalledProcessError):
+            print("    apt has none here, so the tests of images with no shell will be skipped")
+            return
+        # Not written in place: a running cluster may be executing the old one.
+        shutil.copy(next(Path(folder).glob("**/bin/busybox")), TOOLS / "busybox.new")
+        (TOOLS / "busybox.new").replace(TOOLS / "busybox")
+
+
 def main() -> None:
     step(
         "Installing Kubernetes, Helm, bubblewrap, JDK 21 and Maven into .tools/",
@@ -82,6 +99,9 @@ def main() -> None:
     if not (TOOLS / "jdk-17").exists():  # The machine's own JDK may have been removed.
         stamp.unlink(missing_ok=True)
     step("Finding or installing JDK 17", provide_jdk_17, stamp=stamp, inputs=JDK_17)
+    step(
+        "Unpacking a static BusyBox", provide_busybox, stamp=TOOLS / ".busybox.stamp", inputs="busybox-static"
+    )
 
 
 if __name__ == "__main__":

@@ -88,9 +88,10 @@ class Container:
             if time.monotonic() - began > _LONGEST_BACK_OFF:
                 back_off = 0
             if back_off:
-                where = f"container={self.name} pod={self._pod.description}"
-                self._event("BackOff", f"Back-off restarting failed container {self.name} in pod {where}")
-                self._wait("CrashLoopBackOff", f"back-off {back_off}s restarting failed {where}")
+                name, pod = self.name, self._pod.description
+                self._event("BackOff", f"Back-off restarting failed container {name} in pod {pod}")
+                message = f"back-off {back_off}s restarting failed container={name} pod={pod}"
+                self._wait("CrashLoopBackOff", message)
                 await wait_or_time_out(self._stopping, back_off)
             back_off = min(back_off * 2 or 1, _LONGEST_BACK_OFF)
         self.finish()

@@ -17,6 +17,7 @@ class _End(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:
         self.transport = transport
+        self.peer.peer = self
 
     def data_received(self, data: bytes) -> None:
         self.peer.transport.write(data)
@@ -59,7 +60,6 @@ class _Front(_End):
         except OSError:
             self.transport.abort()
             return
-        self.peer = back
         if self.transport.is_closing():
             back.transport.close()
         self.transport.resume_reading()

@@ -25,6 +25,7 @@ _STATUS_DELAY = 0.6
 # A kubelet grants this much even to a forced deletion.
 _SHORTEST_GRACE = 2
 _VOLUME_CHECK_SECONDS = 10
+_FINAL = ("Succeeded", "Failed")
 
 
 class Pod:
@@ -84,7 +85,8 @@ class Pod:
         if "deletionTimestamp" in metadata:
             self._deleted.set()
             self._stop(max(metadata["deletionGracePeriodSeconds"], _SHORTEST_GRACE))
-        if seconds := self.spec.get("activeDeadlineSeconds"):
+        seconds = self.spec.get("activeDeadlineSeconds")
+        if seconds and manifest["status"]["phase"] not in _FINAL:
             if self._deadline:
                 self._deadline.cancel()
             left = self._born + seconds - time.monotonic()
@@ -121,7 +123,7 @@ class Pod:
 
     async def _live(self) -> None:
         reporter = spawn(self._keep_reporting())
-        if self.manifest["status"]["phase"] not in ("Succeeded", "Failed"):
+        if self.manifest["status"]["phase"] not in _FINAL:
             try:
                 await self._run()
             except Exception as error:  # Our own fault: show it where the test is looking.
