@@ -1,4 +1,4 @@
-"""Make .venv/ from requirements-dev.txt, or with --lock compile that file. Needs only the standard library."""
+"""Make .venv/ from requirements-dev.txt, or with --lock compile that file. Standard library only."""
 
 import sys
 
