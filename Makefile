@@ -31,3 +31,7 @@ lock: ## Bring requirements-dev.txt in line with pyproject.toml
 .PHONY: image
 image: ## Build the image with Docker, Podman or buildah; takes IMAGE=, BASE_IMAGE=, PLATFORM= and BUILDER=
 	@$(PYTHON) scripts/build_image.py $(IMAGE:%=--tag %) $(BASE_IMAGE:%=--base %) $(PLATFORM:%=--platform %) $(BUILDER:%=--builder %)
+
+.PHONY: test-vm
+test-vm: setup ## Test the image and the pod on a real kubelet in QEMU; needs root
+	JVMPODS_CLUSTER=vm $(BIN)/pytest tests/vm --timeout=1800 --junitxml=build/test-vm.xml
