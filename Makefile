@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: help setup lint test demo cluster lock
+.PHONY: crds help setup lint test demo cluster lock
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 10
@@ -35,3 +35,6 @@ image: ## Build the image with Docker, Podman or buildah; takes IMAGE=, BASE_IMA
 .PHONY: test-vm
 test-vm: setup ## Test the image and the pod on a real kubelet in QEMU; needs root
 	JVMPODS_CLUSTER=vm $(BIN)/pytest tests/vm --timeout=1800 --junitxml=build/test-vm.xml
+
+crds: setup ## Generate the CRDs from the models
+	$(BIN)/python -m jvmpods_api.crd crds charts/jvmpods/files/crds

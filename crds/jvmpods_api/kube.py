@@ -1,0 +1,147 @@
+"""What the coordinator's and the operator's Kubernetes clients share: credentials, paths and errors."""
+
+from __future__ import annotations
+
+import ipaddress
+import json
+import os
+import ssl
+import urllib.request
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from jvmpods_api.models import API_VERSION
+
+_ACCOUNT_DIR = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+
+
+class Resource(Enum):
+    TASKS = f"/apis/{API_VERSION}", "jvmtasks"
+    POOLS = f"/apis/{API_VERSION}", "jvmpools"
+    PODS = "/api/v1", "pods"
+    EVENTS = "/api/v1", "events"
+    SECRETS = "/api/v1", "secrets"
+    CONFIG_MAPS = "/api/v1", "configmaps"
+    LEASES = "/apis/coordination.k8s.io/v1", "leases"
+
+    def path(self, namespace: str, *rest: str) -> str:
+        root, plural = self.value
+        return "/".join([root, "namespaces", namespace, plural, *rest])
+
+
+class ApiError(Exception):
+    """`status` is 0 if there was no reply, in which case a write may still have happened."""
+
+    def __init__(self, status: int, message: str, reason: str = "", retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.status = status
+        self.message = message
+        self.reason = reason
+        self.retry_after = retry_after
+
+    @classmethod
+    def from_reply(cls, status: int, body: bytes, retry_after: str | None) -> ApiError:
+        pause = float(retry_after) if retry_after and retry_after.isdigit() else 0
+        try:
+            details = json.loads(body)
+            return cls(status, str(details["message"]), str(details.get("reason", "")), pause)
+        except (ValueError, KeyError, TypeError):
+            return cls(status, f"HTTP {status}: {body[:500].decode(errors='replace').strip()}", "", pause)
+
+    @property
+    def transient(self) -> bool:
+        return self.status in (0, 408, 429) or self.status >= 500
+
+
+class NoCredentials(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Credentials:
+    server: str
+    tls: ssl.SSLContext
+    namespace: str
+    headers: Callable[[], dict[str, str]]
+    """Called for each request, since tokens rotate."""
+    tls_name: str | None = None
+    proxy: str | None = None
+
+
+def own_namespace() -> str | None:
+    path = _ACCOUNT_DIR / "namespace"
+    return path.read_text().strip() if path.exists() else None
+
+
+def load_credentials(kubeconfig: str | None, context: str | None, *, strict_tls: bool) -> Credentials:
+    """Use the pod's own account, unless a kubeconfig or a context is named or this is not a pod."""
+    in_cluster = "KUBERNETES_SERVICE_HOST" in os.environ and (_ACCOUNT_DIR / "token").exists()
+    try:
+        found = _from_kubeconfig(kubeconfig, context) if kubeconfig or context or not in_cluster else _own()
+    except Exception as error:
+        source = kubeconfig or "the pod's service account or the default kubeconfig"
+        raise NoCredentials(f"Cannot load Kubernetes credentials from {source}: {error}") from error
+    if not strict_tls:
+        found.tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return found
+
+
+def explain_tls_error(error: ssl.SSLCertVerificationError, tls: ssl.SSLContext, setting: str) -> str:
+    words = f"The API server's certificate was not accepted: {error.verify_message}."
+    if not tls.verify_flags & ssl.VERIFY_X509_STRICT:
+        return words
+    return (
+        f"{words} Python 3.13's strict X.509 checks reject the CAs of some older clusters: "
+        f"{setting} turns off those checks alone."
+    )
+
+
+def _own() -> Credentials:
+    host = os.environ["KUBERNETES_SERVICE_HOST"]
+    address = f"[{host}]" if ":" in host else host
+    return Credentials(
+        server=f"https://{address}:{os.environ.get('KUBERNETES_SERVICE_PORT', '443')}",
+        tls=ssl.create_default_context(cafile=_ACCOUNT_DIR / "ca.crt"),
+        namespace=own_namespace() or "default",
+        headers=lambda: {"Authorization": f"Bearer {(_ACCOUNT_DIR / 'token').read_text().strip()}"},
+    )
+
+
+def _from_kubeconfig(path: str | None, context: str | None) -> Credentials:
+    from kubernetes import client, config
+
+    path = path or os.environ.get("KUBECONFIG")
+    loaded = client.Configuration()
+    config.load_kube_config(path, context, client_configuration=loaded, persist_config=False)
+    contexts, current = config.list_kube_config_contexts(path)
+    chosen = next((entry for entry in contexts if entry["name"] == context), current)
+    tls = ssl.create_default_context(cafile=loaded.ssl_ca_cert)
+    if not loaded.verify_ssl:
+        tls.check_hostname = False
+        tls.verify_mode = ssl.CERT_NONE
+    if loaded.cert_file:
+        tls.load_cert_chain(loaded.cert_file, loaded.key_file)
+
+    def headers() -> dict[str, str]:
+        token = loaded.get_api_key_with_prefix("BearerToken", alias="authorization")
+        return {"Authorization": token} if token else {}
+
+    return Credentials(
+        server=loaded.host.rstrip("/"),
+        tls=tls,
+        namespace=chosen["context"].get("namespace") or "default",
+        headers=headers,
+        tls_name=loaded.tls_server_name,
+        proxy=None if _goes_direct(urlsplit(loaded.host).hostname or "") else loaded.proxy,
+    )
+
+
+def _goes_direct(host: str) -> bool:
+    try:
+        local = ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        local = host == "localhost" or host.endswith((".svc", ".cluster.local"))
+    return local or bool(urllib.request.proxy_bypass(host))

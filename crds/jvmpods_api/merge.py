@@ -1,0 +1,47 @@
+"""The one way in which pod templates are laid over each other.
+
+Maps merge key by key, and null removes a key. Containers merge by name. Variables, volumes and pull
+secrets are replaced by name, and mounts by path. Order is kept. Any other list is replaced whole.
+"""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+from jvmpods_api.models import Json
+
+LIST_KEYS = {
+    "containers": "name",
+    "initContainers": "name",
+    "env": "name",
+    "volumes": "name",
+    "imagePullSecrets": "name",
+    "volumeMounts": "mountPath",
+}
+# Halves of two entries would not make a valid one, such as a variable with both value and valueFrom.
+_MERGED_DEEPLY = ("containers", "initContainers")
+
+
+def merge(base: Json, *layers: Json) -> Json:
+    merged = copy.deepcopy(base)
+    for layer in layers:
+        for key, value in layer.items():
+            if value is None:
+                merged.pop(key, None)
+            else:
+                merged[key] = _merge_value(key, merged.get(key), value)
+    return merged
+
+
+def _merge_value(key: str, below: Any, above: Any) -> Any:
+    if isinstance(above, dict):
+        return merge(below if isinstance(below, dict) else {}, above)
+    if key not in LIST_KEYS or not isinstance(above, list):
+        return copy.deepcopy(above)
+    identity = LIST_KEYS[key]
+    entries = {entry[identity]: entry for entry in below or []}
+    for entry in above:
+        earlier = entries.get(entry[identity], {})
+        entries[entry[identity]] = merge(earlier, entry) if key in _MERGED_DEEPLY else copy.deepcopy(entry)
+    return list(entries.values())

@@ -1,0 +1,230 @@
+"""`JvmTask` and `JvmPool`. The CRDs are generated from these models, docstrings included."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from datetime import datetime
+from enum import StrEnum
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+GROUP = "jvmpods.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+
+MAX_JARS = 1000
+MAX_SECONDS = 366 * 24 * 3600
+
+Json = dict[str, Any]
+Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
+Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+Digest = Annotated[str, Field(pattern="^[0-9a-f]{1,63}$")]
+
+
+def digest(*parts: object, length: int = 32) -> str:
+    """Hash JSON values; the result fits a label."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:length]
+
+
+class Model(BaseModel):
+    """Unknown fields are ignored, so that an older reader can open what a newer writer stored."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel, validate_by_name=True, frozen=True, use_attribute_docstrings=True
+    )
+
+    def dump(self) -> Json:
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+class SpecModel(Model):
+    """A spec is an order: carrying out only the parts that we know would be wrong."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class JarVolume(SpecModel):
+    source: Json
+    """A Kubernetes volume source, such as persistentVolumeClaim."""
+    sub_path: str | None = None
+    """The folder of the volume that the worker sees."""
+    worker_path: str
+    """Where the worker sees it."""
+
+
+class Jar(SpecModel):
+    path: str
+    """Relative to its volume, or to the folder of sent JARs."""
+    fingerprint: str
+    """The size, and a hash of the ZIP central directory."""
+    size: int = Field(ge=0)
+    volume: int | None = Field(default=None, ge=0)
+    """An index into jarVolumes. Without it the JAR is sent."""
+    sha256: Sha256 | None = None
+    """The address of a sent JAR."""
+
+
+class Recipe(SpecModel):
+    """All that makes one pod differ from another. Nothing in it is about a task instance."""
+
+    template: Json
+    """A Pod's metadata and spec. The container named task is the JVM's."""
+    java_executable: str = Field(min_length=1)
+    jvm_args: list[str] = []
+    main_class: str = Field(min_length=1)
+    jars: list[Jar] = Field(min_length=1, max_length=MAX_JARS)
+    """In classpath order."""
+    jar_volumes: list[JarVolume] = []
+    files: dict[str, str] = {}
+    """Text files for the task container, by absolute path."""
+    image_has_shell: bool = True
+    startup_timeout_seconds: Seconds = 30
+    reconnect_timeout_seconds: Seconds = 240
+
+    @cached_property
+    def key(self) -> str:
+        """Equal keys mean interchangeable pods."""
+        # Without defaults, so that a field added in a later release leaves existing keys alone.
+        recipe = self.model_dump(
+            mode="json", exclude_defaults=True, exclude={"jars": {"__all__": {"sha256"}}}
+        )
+        return digest(recipe, length=20)
+
+    @property
+    def sent_jars(self) -> list[Jar]:
+        return [jar for jar in self.jars if jar.volume is None]
+
+
+class Purpose(StrEnum):
+    TASK = "Task"
+    PARSE = "Parse"
+    PROBE = "Probe"
+    WARM = "Warm"
+
+
+class Instance(SpecModel):
+    """The Airflow task instance."""
+
+    id: str
+    """Its UUID, which changes with each try."""
+    key: Digest
+    """The same for all its tries."""
+    dag_id: str
+    task_id: str
+    run_id: str
+    map_index: int = -1
+    try_number: int = 1
+
+
+class Warmth(SpecModel):
+    """Asks for a JvmPool of such pods."""
+
+    pods: int = Field(ge=1)
+    idle_timeout_seconds: Seconds
+    max_age_seconds: Seconds
+    lineage: Digest
+    """Shared by the pools that succeed each other as JARs and settings change."""
+
+
+class TaskSpec(SpecModel):
+    protocol: int
+    """The version of the link protocol that the worker speaks."""
+    purpose: Purpose = Purpose.TASK
+    """Probe only boots a JVM. Warm only fills a pool."""
+    secret_hash: Sha256
+    """SHA-256 of the secret with which the worker proves itself to the relay."""
+    pod: Recipe
+    instance: Instance | None = None
+    warm: Warmth | None = None
+    launch_timeout_seconds: Seconds = 300
+    ttl_seconds_after_finished: Seconds = 3600
+    """How long a failed JvmTask stays. One that succeeds is deleted at once."""
+
+
+class Phase(StrEnum):
+    PENDING = "Pending"
+    READY = "Ready"
+    RUNNING = "Running"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+
+    @property
+    def terminal(self) -> bool:
+        return self in (Phase.SUCCEEDED, Phase.FAILED)
+
+
+class Start(StrEnum):
+    WARM = "Warm"
+    COLD = "Cold"
+
+
+class Condition(Model):
+    type: str
+    status: Literal["True", "False"]
+    reason: str
+    last_transition_time: datetime
+    observed_generation: int | None = None
+
+
+class RelayContact(Model):
+    """How the worker reaches the operator."""
+
+    url: str
+    ca: str
+    """The PEM certificates to trust."""
+    operator_version: str
+
+
+class TaskStatus(Model):
+    phase: Phase = Phase.PENDING
+    reason: str | None = None
+    """See the troubleshooting page."""
+    message: str | None = None
+    since: datetime | None = None
+    """When the reason last changed."""
+    retryable: bool | None = None
+    """Whether another try could succeed, once the phase is Failed."""
+    pod_name: str | None = None
+    """Recorded before the pod is created or claimed."""
+    pod_uid: str | None = None
+    node: str | None = None
+    start: Start | None = None
+    pods_lost: int = 0
+    """Pods that went away before they had the task, and were replaced."""
+    boot_seconds: float | None = None
+    """From the start of java until it connected."""
+    exit_code: int | None = None
+    fenced_until: datetime | None = None
+    """Set while the JVM of a failed task may still be running. The next try waits for it."""
+    relay: RelayContact | None = None
+    conditions: list[Condition] = []
+
+
+class PoolSpec(SpecModel):
+    replicas: int = Field(ge=0)
+    """Idle JVMs to keep booted."""
+    idle_timeout_seconds: Seconds = 3600
+    """The pool goes after this long without a task."""
+    max_age_seconds: Seconds = 900
+    """An idle pod is replaced at this age."""
+    lineage: Digest
+    """Of the pools that share it, only the one last used is kept."""
+    pod: Recipe
+
+
+class PoolStatus(Model):
+    replicas: int = 0
+    """Unclaimed pods, ready or not."""
+    ready: int = 0
+    busy: int = 0
+    """Pods of the same kind that have a task."""
+    selector: str | None = None
+    reason: str | None = None
+    message: str | None = None
+    last_used: datetime | None = None
+    observed_generation: int | None = None
+    conditions: list[Condition] = []

@@ -1,0 +1,72 @@
+"""Names, labels and annotations. Ids of any length and script become valid, distinct values."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+
+from jvmpods_api.models import GROUP, Instance
+
+TASK_CONTAINER = "task"
+SIDECAR_CONTAINER = "sidecar"
+
+ROLE_LABEL = f"{GROUP}/role"
+"""On every pod of ours: `idle` or `busy`."""
+IDLE, BUSY = "idle", "busy"
+POOL_LABEL = f"{GROUP}/pool-key"
+TASK_LABEL = f"{GROUP}/task-uid"
+INSTANCE_LABEL = f"{GROUP}/instance"
+
+INSTANCE_ID_ANNOTATION = f"{GROUP}/task-instance-id"
+SIDECAR_ANNOTATION = f"{GROUP}/sidecar-revision"
+RELEASED_ANNOTATION = f"{GROUP}/released"
+"""Put on a JvmTask by a worker that has finished with it: `Reason: message`."""
+REQUESTED_ANNOTATION = f"{GROUP}/requested"
+"""On a JvmPool: what tasks last asked for. Scaling by hand lasts until they ask for something else."""
+
+_LABEL_LENGTH = 63
+
+
+def label_value(text: str) -> str:
+    """Keep a valid value. Shorten any other and add a hash, as Airflow does for its own pods."""
+    kept = re.sub(r"[^A-Za-z0-9_.-]", "", text).strip("_.-")
+    if kept == text and len(text) <= _LABEL_LENGTH:
+        return text
+    mark = hashlib.md5(text.encode(errors="replace"), usedforsecurity=False).hexdigest()[:9]
+    return f"{kept[: _LABEL_LENGTH - 10]}-{mark}".lstrip("-")
+
+
+def object_name(hint: str, unique: str) -> str:
+    slug = re.sub(r"[^a-z0-9]+", "-", hint.lower()).strip("-")[:20].strip("-")
+    return f"{slug or 'jvm'}-{unique}"
+
+
+def cold_pod_name(task_name: str, pods_lost: int) -> str:
+    """Fixed by the status, so that repeating a create whose reply was lost cannot make a second pod."""
+    return f"{task_name}-{pods_lost}"
+
+
+def pool_name(key: str) -> str:
+    return f"warm-{key}"
+
+
+def instance_labels(instance: Instance | None) -> dict[str, str]:
+    """Without `airflow-worker` and `airflow_version`, by which Airflow adopts and cleans up pods."""
+    if instance is None:
+        return {}
+    labels = {name: label_value(text) for name, text in _ids(instance).items()}
+    return {**labels, INSTANCE_LABEL: instance.key}
+
+
+def instance_annotations(instance: Instance | None) -> dict[str, str]:
+    return {**_ids(instance), INSTANCE_ID_ANNOTATION: instance.id} if instance else {}
+
+
+def _ids(instance: Instance) -> dict[str, str]:
+    ids = {
+        "dag_id": instance.dag_id,
+        "task_id": instance.task_id,
+        "run_id": instance.run_id,
+        "try_number": str(instance.try_number),
+    }
+    return {**ids, "map_index": str(instance.map_index)} if instance.map_index >= 0 else ids

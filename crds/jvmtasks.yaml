@@ -1,0 +1,335 @@
+# Generated from jvmpods_api.models by `make crds`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: jvmtasks.jvmpods.dev
+spec:
+  group: jvmpods.dev
+  scope: Namespaced
+  names:
+    kind: JvmTask
+    plural: jvmtasks
+    singular: jvmtask
+    shortNames:
+    - jt
+    categories:
+    - jvmpods
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Dag
+      type: string
+      jsonPath: .spec.instance.dagId
+    - name: Task
+      type: string
+      jsonPath: .spec.instance.taskId
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Reason
+      type: string
+      jsonPath: .status.reason
+    - name: Start
+      type: string
+      jsonPath: .status.start
+    - name: Pod
+      type: string
+      jsonPath: .status.podName
+    - name: Node
+      type: string
+      jsonPath: .status.node
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: One launch of an Airflow task instance, or one parse of a JAR, in a pod of its own.
+        required:
+        - spec
+        properties:
+          spec:
+            properties:
+              protocol:
+                description: The version of the link protocol that the worker speaks.
+                type: integer
+              purpose:
+                enum:
+                - Task
+                - Parse
+                - Probe
+                - Warm
+                type: string
+                default: Task
+                description: Probe only boots a JVM. Warm only fills a pool.
+              secretHash:
+                description: SHA-256 of the secret with which the worker proves itself to the relay.
+                pattern: ^[0-9a-f]{64}$
+                type: string
+              pod:
+                description: All that makes one pod differ from another. Nothing in it is about a task instance.
+                properties:
+                  template:
+                    description: A Pod's metadata and spec. The container named task is the JVM's.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  javaExecutable:
+                    minLength: 1
+                    type: string
+                  jvmArgs:
+                    items:
+                      type: string
+                    type: array
+                  mainClass:
+                    minLength: 1
+                    type: string
+                  jars:
+                    description: In classpath order.
+                    items:
+                      properties:
+                        path:
+                          description: Relative to its volume, or to the folder of sent JARs.
+                          type: string
+                        fingerprint:
+                          description: The size, and a hash of the ZIP central directory.
+                          type: string
+                        size:
+                          minimum: 0
+                          type: integer
+                        volume:
+                          minimum: 0
+                          type: integer
+                          description: An index into jarVolumes. Without it the JAR is sent.
+                        sha256:
+                          pattern: ^[0-9a-f]{64}$
+                          type: string
+                          description: The address of a sent JAR.
+                      required:
+                      - path
+                      - fingerprint
+                      - size
+                      type: object
+                    maxItems: 1000
+                    minItems: 1
+                    type: array
+                  jarVolumes:
+                    items:
+                      properties:
+                        source:
+                          description: A Kubernetes volume source, such as persistentVolumeClaim.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        subPath:
+                          type: string
+                          description: The folder of the volume that the worker sees.
+                        workerPath:
+                          description: Where the worker sees it.
+                          type: string
+                      required:
+                      - source
+                      - workerPath
+                      type: object
+                    type: array
+                  files:
+                    description: Text files for the task container, by absolute path.
+                    type: object
+                    additionalProperties:
+                      type: string
+                  imageHasShell:
+                    default: true
+                    type: boolean
+                  startupTimeoutSeconds:
+                    default: 30
+                    maximum: 31622400
+                    minimum: 0
+                    type: number
+                  reconnectTimeoutSeconds:
+                    default: 240
+                    maximum: 31622400
+                    minimum: 0
+                    type: number
+                required:
+                - template
+                - javaExecutable
+                - mainClass
+                - jars
+                type: object
+              instance:
+                description: The Airflow task instance.
+                properties:
+                  id:
+                    description: Its UUID, which changes with each try.
+                    type: string
+                  key:
+                    description: The same for all its tries.
+                    pattern: ^[0-9a-f]{1,63}$
+                    type: string
+                  dagId:
+                    type: string
+                  taskId:
+                    type: string
+                  runId:
+                    type: string
+                  mapIndex:
+                    default: -1
+                    type: integer
+                  tryNumber:
+                    default: 1
+                    type: integer
+                required:
+                - id
+                - key
+                - dagId
+                - taskId
+                - runId
+                type: object
+              warm:
+                description: Asks for a JvmPool of such pods.
+                properties:
+                  pods:
+                    minimum: 1
+                    type: integer
+                  idleTimeoutSeconds:
+                    maximum: 31622400
+                    minimum: 0
+                    type: number
+                  maxAgeSeconds:
+                    maximum: 31622400
+                    minimum: 0
+                    type: number
+                  lineage:
+                    description: Shared by the pools that succeed each other as JARs and settings change.
+                    pattern: ^[0-9a-f]{1,63}$
+                    type: string
+                required:
+                - pods
+                - idleTimeoutSeconds
+                - maxAgeSeconds
+                - lineage
+                type: object
+              launchTimeoutSeconds:
+                default: 300
+                maximum: 31622400
+                minimum: 0
+                type: number
+              ttlSecondsAfterFinished:
+                default: 3600
+                description: How long a failed JvmTask stays. One that succeeds is deleted at once.
+                maximum: 31622400
+                minimum: 0
+                type: number
+            required:
+            - protocol
+            - secretHash
+            - pod
+            type: object
+            x-kubernetes-validations:
+            - rule: self == oldSelf
+              message: the spec of a JvmTask is immutable
+            - rule: self.purpose != 'Task' || has(self.instance)
+              message: purpose Task needs instance
+            - rule: self.purpose != 'Warm' || has(self.warm)
+              message: purpose Warm needs warm
+          status:
+            properties:
+              phase:
+                enum:
+                - Pending
+                - Ready
+                - Running
+                - Succeeded
+                - Failed
+                type: string
+                default: Pending
+                x-kubernetes-validations:
+                - rule: self == oldSelf || !(oldSelf in ['Succeeded', 'Failed'])
+                  message: Succeeded and Failed are final
+              reason:
+                type: string
+                description: See the troubleshooting page.
+              message:
+                type: string
+              since:
+                format: date-time
+                type: string
+                description: When the reason last changed.
+              retryable:
+                type: boolean
+                description: Whether another try could succeed, once the phase is Failed.
+              podName:
+                type: string
+                description: Recorded before the pod is created or claimed.
+              podUid:
+                type: string
+              node:
+                type: string
+              start:
+                enum:
+                - Warm
+                - Cold
+                type: string
+              podsLost:
+                default: 0
+                description: Pods that went away before they had the task, and were replaced.
+                type: integer
+              bootSeconds:
+                type: number
+                description: From the start of java until it connected.
+              exitCode:
+                type: integer
+              fencedUntil:
+                format: date-time
+                type: string
+                description: Set while the JVM of a failed task may still be running. The next try waits for it.
+              relay:
+                description: How the worker reaches the operator.
+                properties:
+                  url:
+                    type: string
+                  ca:
+                    description: The PEM certificates to trust.
+                    type: string
+                  operatorVersion:
+                    type: string
+                required:
+                - url
+                - ca
+                - operatorVersion
+                type: object
+              conditions:
+                items:
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      type: string
+                    reason:
+                      type: string
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      type: integer
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+            type: object

@@ -1,0 +1,55 @@
+"""`python -m jvmpods_operator`."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import resource
+import sys
+
+import structlog
+from pydantic import ValidationError
+
+from jvmpods_api import __version__
+from jvmpods_api.kube import NoCredentials, load_credentials
+from jvmpods_operator.service import Operator
+from jvmpods_operator.settings import Settings
+
+
+def configure_logging(level: str) -> None:
+    """One JSON object to a line, for our own records and for those of kopf and aiohttp."""
+    steps: list[structlog.typing.Processor] = [
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        structlog.processors.format_exc_info,
+    ]
+    renderer = structlog.processors.JSONRenderer()
+    structlog.configure(
+        processors=[*steps, renderer],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        cache_logger_on_first_use=True,
+    )
+    handler = logging.StreamHandler(sys.stdout)
+    handler.setFormatter(structlog.stdlib.ProcessorFormatter(renderer, foreign_pre_chain=steps))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING)
+
+
+async def serve(settings: Settings) -> None:
+    await Operator(settings, load_credentials(None, None, strict_tls=settings.strict_tls)).run()
+
+
+def main() -> None:
+    # Each task holds two connections, and some runtimes start a container with a soft limit of 1,024.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    try:
+        settings = Settings()
+        configure_logging(settings.log_level)
+        structlog.get_logger().info("Starting", version=__version__, namespaces=list(settings.namespaces))
+        asyncio.run(serve(settings))
+    except (ValidationError, NoCredentials) as error:
+        sys.exit(f"jvmpods-operator cannot start: {error}")
+
+
+if __name__ == "__main__":
+    main()

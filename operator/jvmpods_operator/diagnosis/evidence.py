@@ -1,0 +1,88 @@
+"""Signs of a pod's end that read the same before and after it has its task."""
+
+from __future__ import annotations
+
+import json
+import math
+
+from pydantic import ValidationError
+
+from jvmpods_api.models import Instance, Recipe
+from jvmpods_api.names import SIDECAR_CONTAINER, TASK_CONTAINER
+from jvmpods_api.quantity import parse_quantity
+from jvmpods_api.reasons import Finding, Reason
+from jvmpods_link.contract import Cause, Stage
+from jvmpods_operator.objects import Observed, Pod, SidecarReport
+
+_LATE_STATUS = 6.0
+"""Seconds by which the kubelet's account of a kill may follow the sidecar's."""
+
+
+def exit_report(seen: Observed) -> SidecarReport | None:
+    """The sidecar's last word, from its termination message or else from the link."""
+    message = (seen.pod.terminated(SIDECAR_CONTAINER) or {}).get("message", "")
+    try:
+        return SidecarReport.model_validate_json(message)
+    except ValidationError:
+        report = seen.sidecar.report
+        return report if report and report.stage == Stage.EXITED else None
+
+
+def may_be_explained_later(seen: Observed, report: SidecarReport) -> bool:
+    """Whether this looks like a kill from outside, for which Kubernetes may yet give a reason."""
+    from_outside = report.cause == Cause.POD_STOPPING or (
+        not report.cause and report.code in (None, 137, 143)
+    )
+    return from_outside and not seen.gone and seen.sidecar.report_age < _LATE_STATUS and seen.sidecar.seen
+
+
+def disruption(seen: Observed) -> str | None:
+    """Kubernetes' words for taking the pod away, if it has."""
+    pod = seen.pod
+    target = pod.conditions.get("DisruptionTarget", {})
+    if pod.phase == "Failed" and pod.words:
+        return pod.words.rstrip(". ")
+    if target.get("status") == "True":
+        return f"{target.get('reason')}: {target.get('message', '')}".rstrip(":. ")
+    return "it was deleted" if seen.gone or pod.delete_by else None
+
+
+def heap_flag(recipe: Recipe) -> str:
+    flags = [flag for flag in recipe.jvm_args if flag.startswith(("-Xmx", "-XX:MaxRAM", "-XX:MaxHeapSize"))]
+    return flags[-1] if flags else "the JVM's default"
+
+
+def memory_override(pod: Pod, instance: Instance | None) -> str:
+    limit = pod.memory_limits.get(TASK_CONTAINER)
+    doubled = f"{math.ceil(parse_quantity(limit) * 2 / 2**20)}Mi" if limit else "2Gi"
+    resources = {"resources": {"requests": {"memory": doubled}, "limits": {"memory": doubled}}}
+    if instance is None:
+        return f"To give it more, set these kwargs: {json.dumps(resources)}"
+    override = {"match": {"dag_id": instance.dag_id, "task_id": instance.task_id}, **resources}
+    return f"To give it more, add this to `overrides`: {json.dumps(override, ensure_ascii=False)}"
+
+
+def oom_kill(pod: Pod, recipe: Recipe, instance: Instance | None) -> Finding | None:
+    if (pod.terminated(TASK_CONTAINER) or {}).get("reason") != "OOMKilled":
+        return None
+    return Finding(
+        Reason.OOM_KILLED,
+        f"The kernel killed the JVM in {pod} on the node {pod.node} for lack of memory (limit: "
+        f"{pod.memory_limits.get(TASK_CONTAINER) or 'none'}, heap: {heap_flag(recipe)}). "
+        f"{memory_override(pod, instance)}",
+    )
+
+
+def sidecar_loss(pod: Pod) -> Finding | None:
+    """For a sidecar that has ended without a report."""
+    if (state := pod.terminated(SIDECAR_CONTAINER)) is None:
+        return None
+    killed = state.get("reason") == "OOMKilled"
+    cure = (
+        "Raise the jvmpods chart's value sidecar.resources." if killed else state.get("message", "")[-1000:]
+    )
+    return Finding(
+        Reason.SIDECAR_LOST,
+        f"The sidecar of {pod} died ({state.get('reason')}, exit code {state.get('exitCode')}), which "
+        f"stops the JVM. {cure}".strip(),
+    )

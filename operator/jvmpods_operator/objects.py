@@ -1,0 +1,180 @@
+"""Read-only views of the cluster's objects, holding only what decisions need."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from jvmpods_api import names
+from jvmpods_api.models import API_VERSION, Json, Model, PoolSpec, PoolStatus, TaskSpec, TaskStatus
+
+M = TypeVar("M", bound=Model)
+
+
+class View:
+    kind = ""
+
+    def __init__(self, body: Json) -> None:
+        metadata = body["metadata"]
+        self.uid: str = metadata["uid"]
+        self.name: str = metadata["name"]
+        self.namespace: str = metadata["namespace"]
+        self.version: str = metadata["resourceVersion"]
+        self.generation: int | None = metadata.get("generation")
+        self.created = datetime.fromisoformat(metadata["creationTimestamp"])
+        self.labels: dict[str, str] = metadata.get("labels") or {}
+        self.annotations: dict[str, str] = metadata.get("annotations") or {}
+        deadline = metadata.get("deletionTimestamp")
+        self.delete_by = datetime.fromisoformat(deadline) if deadline else None
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}"
+
+    def index_keys(self) -> list[tuple[str, ...]]:
+        return [("name", self.namespace, self.name)]
+
+    def reference(self) -> Json:
+        return {"apiVersion": API_VERSION, "kind": self.kind, "name": self.name, "uid": self.uid}
+
+
+def _read(model: type[M], data: Any) -> tuple[M | None, str]:
+    try:
+        return model.model_validate(data), ""
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
+        return None, "; ".join(faults)
+
+
+class Task(View):
+    kind = "JvmTask"
+
+    def __init__(self, body: Json) -> None:
+        super().__init__(body)
+        self.spec, self.fault = _read(TaskSpec, body.get("spec"))
+        self.status = _read(TaskStatus, body.get("status") or {})[0] or TaskStatus()
+        # Read apart from the rest, so that even a worker whose spec we cannot read hears why.
+        self.protocol = (body.get("spec") or {}).get("protocol")
+        self.secret_hash = str((body.get("spec") or {}).get("secretHash", ""))
+
+    def index_keys(self) -> list[tuple[str, ...]]:
+        keys = super().index_keys()
+        if self.spec and self.spec.instance:
+            keys.append(("instance", self.namespace, self.spec.instance.key))
+        return keys
+
+
+class Pool(View):
+    kind = "JvmPool"
+
+    def __init__(self, body: Json) -> None:
+        super().__init__(body)
+        self.spec, self.fault = _read(PoolSpec, body.get("spec"))
+        self.status = _read(PoolStatus, body.get("status") or {})[0] or PoolStatus()
+
+
+class Pod(View):
+    kind = "Pod"
+
+    def __init__(self, body: Json) -> None:
+        super().__init__(body)
+        kept = (names.INSTANCE_ID_ANNOTATION, names.SIDECAR_ANNOTATION)
+        self.annotations = {key: self.annotations[key] for key in kept if key in self.annotations}
+        spec, status = body.get("spec") or {}, body.get("status") or {}
+        owners = body["metadata"].get("ownerReferences") or []
+        self.owner: str | None = next((o["uid"] for o in owners if o["apiVersion"] == API_VERSION), None)
+        self.node: str | None = spec.get("nodeName")
+        self.phase: str = status.get("phase", "Pending")
+        self.words = ": ".join(filter(None, [status.get("reason"), status.get("message")]))
+        self.conditions: dict[str, Json] = {c["type"]: c for c in status.get("conditions") or []}
+        listed = [*(spec.get("initContainers") or []), *(spec.get("containers") or [])]
+        self.init_containers = [container["name"] for container in spec.get("initContainers") or []]
+        self.images: dict[str, str] = {container["name"]: container.get("image", "") for container in listed}
+        self.memory_limits: dict[str, str | None] = {
+            c["name"]: ((c.get("resources") or {}).get("limits") or {}).get("memory") for c in listed
+        }
+        reported = [*(status.get("initContainerStatuses") or []), *(status.get("containerStatuses") or [])]
+        self.states: dict[str, Json] = {entry["name"]: entry.get("state") or {} for entry in reported}
+
+    @property
+    def task_uid(self) -> str | None:
+        return self.labels.get(names.TASK_LABEL)
+
+    @property
+    def stopped(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def jvm_stopped(self) -> bool:
+        """Only the kubelet's word counts: a lost node's pods are marked Failed by others."""
+        state = self.terminated(names.TASK_CONTAINER)
+        return state is not None and state.get("reason") != "ContainerStatusUnknown"
+
+    def terminated(self, container: str) -> Json | None:
+        return self.states.get(container, {}).get("terminated")
+
+    def index_keys(self) -> list[tuple[str, ...]]:
+        keys = [*super().index_keys(), ("owner", self.owner or "")]
+        if instance := self.labels.get(names.INSTANCE_LABEL):
+            keys.append(("instance", self.namespace, instance))
+        if self.task_uid:
+            keys.append(("busy", self.namespace, self.labels.get(names.POOL_LABEL, "")))
+        else:
+            keys.append(("idle",))
+        return keys
+
+
+class PodWarning(View):
+    kind = "Event"
+
+    def __init__(self, body: Json) -> None:
+        super().__init__(body)
+        self.pod_uid: str = body["involvedObject"].get("uid", "")
+        self.reason: str = body.get("reason", "")
+        self.message: str = body.get("message", "")
+
+    def index_keys(self) -> list[tuple[str, ...]]:
+        return [("pod", self.pod_uid)]
+
+
+class SidecarReport(Model):
+    """See the sidecar's `_report`. `stage` and `cause` stay text, since a newer sidecar may add values."""
+
+    stage: str
+    used: bool = False
+    boot_seconds: float | None = None
+    code: int | None = None
+    cause: str | None = None
+    detail: str = ""
+    heap_exhausted: bool = False
+    drained: bool = False
+
+
+@dataclass(frozen=True)
+class SidecarLink:
+    """What the relay knows of one pod. Times are counted only while this relay has been serving."""
+
+    connected: bool = False
+    seen: bool = False
+    silent_for: float = 0.0
+    report: SidecarReport | None = None
+    report_age: float = 0.0
+
+
+@dataclass(frozen=True)
+class WorkerLink:
+    connected: bool = False
+    silent_for: float = 0.0
+    stand_in_seen: bool = False
+
+
+@dataclass(frozen=True)
+class Observed:
+    """A pod with all that is known of it. If it is `gone`, this is its last state."""
+
+    pod: Pod
+    warnings: tuple[PodWarning, ...] = ()
+    sidecar: SidecarLink = SidecarLink()
+    gone: bool = False

@@ -1,0 +1,77 @@
+"""What becomes of a JvmTask and its pod after the verdict, which nothing here changes."""
+
+from __future__ import annotations
+
+from jvmpods_api import names
+from jvmpods_api.models import Phase, Purpose
+from jvmpods_api.reasons import Reason
+from jvmpods_operator.diagnosis.evidence import exit_report
+from jvmpods_operator.objects import Observed, Pod, Task
+from jvmpods_operator.plan.task_facts import Step, TaskFacts, TaskPlan
+
+_STOP_PATIENCE = 10.0
+"""Seconds for a pod to stop by itself. The link comes first, since a mesh may cut it on deletion."""
+_READING_TIME = 30.0
+"""Seconds for which a verdict stays for a worker that has not said that it has read it."""
+_UNREADABLE_TTL = 3600.0
+_NOTHING_TO_INSPECT = (
+    Reason.ABANDONED,
+    Reason.CANCELLED,
+    Reason.LAUNCH_TIMEOUT,
+    Reason.TASK_TIMEOUT,
+    Reason.TOKEN_EXPIRING,
+)
+
+
+def jvm_known_stopped(seen: Observed | None) -> bool:
+    return seen is not None and (seen.pod.jvm_stopped or exit_report(seen) is not None)
+
+
+def plan_aftermath(task: Task, facts: TaskFacts) -> TaskPlan:
+    status, seen = task.status, facts.seen
+    if status.fenced_until and (status.fenced_until <= facts.now or jvm_known_stopped(seen)):
+        return TaskPlan(status.model_copy(update={"fenced_until": None}), wake_in=0)
+    age = (facts.now - (status.since or task.created)).total_seconds()
+    ours = seen if seen and not seen.gone and seen.pod.task_uid == task.uid else None
+    doomed = [pod for pod in facts.strays if not pod.delete_by]
+    if ours and not ours.pod.delete_by:
+        if _doomed(task, ours, age):
+            doomed.append(ours.pod)
+        elif not ours.pod.stopped:
+            return TaskPlan(status, Step.STOP_JVM, tuple(doomed), wake_in=1)
+    remaining = max(_ttl(task), 0 if _has_been_read(task) else _READING_TIME) - age
+    if status.fenced_until:
+        return TaskPlan(
+            status, Step.STOP_JVM, tuple(doomed), (status.fenced_until - facts.now).total_seconds()
+        )
+    if remaining > 0:
+        return TaskPlan(status, None, tuple(doomed), remaining)
+    return TaskPlan(status, Step.DELETE_TASK, _with_kept(doomed, ours))
+
+
+def _with_kept(doomed: list[Pod], ours: Observed | None) -> tuple[Pod, ...]:
+    kept = [ours.pod] if ours and not ours.pod.delete_by and ours.pod not in doomed else []
+    return (*doomed, *kept)
+
+
+def _doomed(task: Task, seen: Observed, age: float) -> bool:
+    if task.status.phase is Phase.SUCCEEDED:
+        return True
+    worth_keeping = task.status.reason not in _NOTHING_TO_INSPECT and age < _ttl(task)
+    if seen.pod.stopped or (exit_report(seen) and not worth_keeping):
+        return not worth_keeping
+    stopping = exit_report(seen) is not None or (seen.sidecar.connected and seen.sidecar.report is not None)
+    return not stopping or age >= _STOP_PATIENCE
+
+
+def _ttl(task: Task) -> float:
+    if task.status.phase is Phase.SUCCEEDED or task.status.reason == Reason.CANCELLED:
+        return 0
+    return task.spec.ttl_seconds_after_finished if task.spec else _UNREADABLE_TTL
+
+
+def _has_been_read(task: Task) -> bool:
+    """The worker of a JVM that exited cleanly has heard it from the sidecar."""
+    ran = task.spec is not None and task.spec.purpose in (Purpose.TASK, Purpose.PARSE)
+    needless = (ran and task.status.phase is Phase.SUCCEEDED) or task.status.reason == Reason.ABANDONED
+    return needless or names.RELEASED_ANNOTATION in task.annotations

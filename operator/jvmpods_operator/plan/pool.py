@@ -1,0 +1,124 @@
+"""Keeps a JvmPool at its size. A pod that has been claimed is no longer a member, so it is never touched."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from jvmpods_api import names
+from jvmpods_api.models import PoolSpec, PoolStatus
+from jvmpods_api.reasons import Finding, Reason, Verdict
+from jvmpods_operator.diagnosis.start import diagnose_start
+from jvmpods_operator.objects import Observed, Pod, Pool
+from jvmpods_operator.plan.conditions import MAX_MESSAGE, conditions
+
+_MAX_STARTING = 4
+_UNREADY_LIMIT = 300.0
+SUPERSEDED_AFTER = 60.0
+"""Runs that began before a deploy may still ask for the old JAR, so its pool does not go at once."""
+
+
+@dataclass(frozen=True)
+class PoolFacts:
+    now: datetime
+    last_used: datetime
+    revision: str
+    members: tuple[Observed, ...] = ()
+    chosen: frozenset[str] = frozenset()
+    """UIDs of members that a task is about to claim."""
+    busy: int = 0
+    room: int = 0
+    """How many more warm pods the chart's cap allows."""
+    refusal: Finding | None = None
+    hindrance: Finding | None = None
+    """Why no pod should be created just now."""
+    setback: Finding | None = None
+    """The last failure, until a pod has proved the recipe sound again."""
+    superseded: bool = False
+
+
+@dataclass(frozen=True)
+class PoolPlan:
+    status: PoolStatus
+    create: bool = False
+    doomed: tuple[Pod, ...] = ()
+    failure: Finding | None = None
+    delete_pool: bool = False
+
+
+def is_fresh(pod: Pod, spec: PoolSpec, revision: str, now: datetime) -> bool:
+    young = (now - pod.created).total_seconds() < spec.max_age_seconds
+    return young and pod.annotations.get(names.SIDECAR_ANNOTATION) == revision
+
+
+def plan_pool(pool: Pool, facts: PoolFacts) -> PoolPlan:
+    spec = pool.spec
+    staying = [member for member in facts.members if not member.pod.delete_by]
+    if spec is None or facts.refusal:
+        refusal = facts.refusal or Finding(Reason.INVALID_SPEC, f"Cannot read {pool}: {pool.fault}.")
+        return PoolPlan(_status(pool, facts, refusal, 0, 0), doomed=tuple(member.pod for member in staying))
+
+    free = [member for member in staying if member.pod.uid not in facts.chosen]
+    unused_for = (facts.now - facts.last_used).total_seconds()
+    if unused_for >= spec.idle_timeout_seconds or (facts.superseded and unused_for >= SUPERSEDED_AFTER):
+        # Members first: the garbage collector's deletes would race with claims.
+        return PoolPlan(pool.status, doomed=tuple(member.pod for member in free), delete_pool=not staying)
+
+    found = {member.pod: diagnose_start(member, spec.pod, facts.now) for member in free}
+    kept = [pod for pod, finding in found.items() if _worth_keeping(pod, finding, spec, facts)]
+    kept.sort(key=lambda pod: (found[pod].reason is not Reason.JVM_READY, -pod.created.timestamp()))
+    kept = kept[: max(0, min(spec.replicas, len(kept) + facts.room))]
+    ready = sum(found[pod].reason is Reason.JVM_READY for pod in kept)
+    failure = next((finding for finding in found.values() if finding.final), None)
+
+    # Pods on their way out still hold their quota and memory, unless their node has gone silent.
+    present = sum(not member.pod.delete_by or member.pod.delete_by > facts.now for member in facts.members)
+    trusted = ready > 0 or (facts.busy > 0 and facts.setback is None)
+    may_start = len(kept) - ready < (_MAX_STARTING if trusted else 1)
+    create = present < spec.replicas and facts.room > 0 and may_start and not (facts.hindrance or failure)
+
+    finding = _explain(spec, facts, ready, len(kept), failure, [found[pod] for pod in kept])
+    doomed = tuple(pod for pod in found if pod not in kept)
+    return PoolPlan(_status(pool, facts, finding, len(kept), ready), create, doomed, failure)
+
+
+def _worth_keeping(pod: Pod, finding: Finding, spec: PoolSpec, facts: PoolFacts) -> bool:
+    if finding.reason is Reason.UNSCHEDULABLE:
+        # Its replacement would be no more schedulable, and an autoscaler may be at work for this one.
+        return True
+    stuck = (
+        finding.reason is not Reason.JVM_READY and (facts.now - pod.created).total_seconds() > _UNREADY_LIMIT
+    )
+    return not finding.final and not stuck and is_fresh(pod, spec, facts.revision, facts.now)
+
+
+def _explain(
+    spec: PoolSpec, facts: PoolFacts, ready: int, kept: int, failure: Finding | None, findings: list[Finding]
+) -> Finding:
+    count = f"{ready} of {spec.replicas} JVMs are ready."
+    if ready >= spec.replicas:
+        return Finding(Reason.POOL_READY, count)
+    waiting = next((finding for finding in findings if finding.reason.verdict is Verdict.WAIT), None)
+    if trouble := failure or waiting or facts.setback:
+        return trouble
+    if facts.hindrance and facts.hindrance.reason.verdict is not Verdict.PROGRESS:
+        return facts.hindrance
+    if facts.room <= 0 and ready == kept:
+        return Finding(Reason.POOL_CAPPED, f"{count} The jvmpods chart's value warm.maxPods allows no more.")
+    return Finding(Reason.POOL_FILLING, count)
+
+
+def _status(pool: Pool, facts: PoolFacts, finding: Finding, replicas: int, ready: int) -> PoolStatus:
+    truths = {"Ready": finding.reason is Reason.POOL_READY}
+    key = pool.spec.pod.key if pool.spec else ""
+    return PoolStatus(
+        replicas=replicas,
+        ready=ready,
+        busy=facts.busy,
+        selector=f"{names.POOL_LABEL}={key},{names.ROLE_LABEL}={names.IDLE}",
+        reason=finding.reason.value,
+        message=finding.message[:MAX_MESSAGE],
+        last_used=facts.last_used,
+        observed_generation=pool.generation,
+        conditions=conditions(pool.status.conditions, truths, finding.reason, pool.generation, facts.now),
+    )

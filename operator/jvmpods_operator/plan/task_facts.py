@@ -1,0 +1,49 @@
+"""What a task's planner is given, and what it returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import Enum, auto
+
+from jvmpods_api.models import RelayContact, TaskStatus
+from jvmpods_api.reasons import Finding
+from jvmpods_operator.objects import Observed, Pod, Pool, Task, WorkerLink
+
+
+@dataclass(frozen=True)
+class TaskFacts:
+    now: datetime
+    relay: RelayContact
+    worker: WorkerLink
+    worker_grace: float
+    refusal: Finding | None = None
+    """Why the recipe may not run at all."""
+    seen: Observed | None = None
+    """The pod that the status names."""
+    strays: tuple[Pod, ...] = ()
+    """Other pods that the task owns, left from a replacement."""
+    create_refusal: Finding | None = None
+    warm_pod: Pod | None = None
+    """A ready pod that no other task has chosen."""
+    pool: Pool | None = None
+    other_tries: tuple[Task, ...] = ()
+    orphaned_tries: tuple[Pod, ...] = ()
+    """Pods of other tries whose JvmTask has gone."""
+
+
+class Step(Enum):
+    CREATE_POD = auto()
+    CLAIM_POD = auto()
+    STOP_JVM = auto()
+    DELETE_TASK = auto()
+
+
+@dataclass(frozen=True)
+class TaskPlan:
+    """The status is written first. If that fails, nothing else is done."""
+
+    status: TaskStatus
+    step: Step | None = None
+    doomed: tuple[Pod, ...] = ()
+    wake_in: float | None = None

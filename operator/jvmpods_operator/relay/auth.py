@@ -1,0 +1,93 @@
+"""Who may connect: a worker by its task's secret, a sidecar by its pod's token."""
+
+from __future__ import annotations
+
+import hashlib
+import hmac
+import re
+import time
+from collections.abc import Collection, Mapping
+from typing import TypeVar
+
+from jvmpods_api import __version__, names
+from jvmpods_api.kube import ApiError, Resource
+from jvmpods_link.contract import ROLE_HEADER, TASK_HEADER, VERSION_HEADER, Role
+from jvmpods_link.frames import OLDEST_PROTOCOL_VERSION, PROTOCOL_VERSION
+from jvmpods_operator.api import Api
+from jvmpods_operator.objects import Pod, Task
+from jvmpods_operator.relay.tokens import BadToken, TokenVerifier
+from jvmpods_operator.store import Store, Table
+
+V = TypeVar("V", Pod, Task)
+
+_TASK_REFERENCE = re.compile(r"([a-z0-9-]{1,63})/([a-z0-9][a-z0-9.-]{0,252})/([0-9a-f-]{36})")
+_LOOKUPS_PER_SECOND = 20
+
+
+class Denied(Exception):
+    def __init__(self, status: int, cause: str, words: str) -> None:
+        super().__init__(words)
+        self.status = status
+        self.cause = cause
+
+
+class Authenticator:
+    def __init__(self, store: Store, api: Api, tokens: TokenVerifier, namespaces: Collection[str]) -> None:
+        self._store = store
+        self._api = api
+        self._tokens = tokens
+        self._namespaces = namespaces
+        self._second = self._lookups = 0
+
+    async def identify(self, headers: Mapping[str, str]) -> tuple[Role, Task | Pod]:
+        scheme, _, credential = headers.get("Authorization", "").partition(" ")
+        if scheme != "Bearer" or not credential.isascii() or headers.get(ROLE_HEADER) not in list(Role):
+            raise Denied(401, "credential", "a role and a bearer credential are needed")
+        versions = range(OLDEST_PROTOCOL_VERSION, PROTOCOL_VERSION + 1)
+        if headers.get(VERSION_HEADER) not in [str(version) for version in versions]:
+            raise Denied(426, "version", f"operator {__version__} speaks only the protocols {list(versions)}")
+        role = Role(headers[ROLE_HEADER])
+        try:
+            if role is Role.SIDECAR:
+                return role, await self._sidecar(credential)
+            return role, await self._worker(headers.get(TASK_HEADER, ""), credential)
+        except ApiError as error:
+            raise Denied(503, "unavailable", "the operator cannot reach the Kubernetes API") from error
+
+    async def _worker(self, reference: str, secret: str) -> Task:
+        if not (match := _TASK_REFERENCE.fullmatch(reference)):
+            raise Denied(401, "credential", f"{TASK_HEADER} must be namespace/name/uid")
+        task = await self._find(self._store.tasks, Resource.TASKS, match[1], match[2], match[3])
+        if not hmac.compare_digest(
+            hashlib.sha256(secret.encode()).hexdigest().encode(), task.secret_hash.encode()
+        ):
+            raise Denied(401, "credential", "that is not this JvmTask's secret")
+        return task
+
+    async def _sidecar(self, token: str) -> Pod:
+        try:
+            identity = await self._tokens.verify(token)
+        except BadToken as error:
+            raise Denied(401, "credential", f"the token is not valid: {error}") from None
+        return await self._find(self._store.pods, Resource.PODS, *identity)
+
+    async def _find(self, table: Table[V], resource: Resource, namespace: str, name: str, uid: str) -> V:
+        """Being told that it is gone makes an end give up, so that answer rests on a live read."""
+        if table.last_seen(uid) is None and namespace in self._namespaces:
+            self._count_lookup()
+            body = await self._api.get(resource, namespace, name)
+            if body and (
+                resource is Resource.TASKS or names.ROLE_LABEL in body["metadata"].get("labels", {})
+            ):
+                table.put(body)
+        if (item := table.get(uid)) is None:
+            raise Denied(410, "gone", f"{namespace}/{name} has gone, or is not this operator's")
+        return item
+
+    def _count_lookup(self) -> None:
+        """Anyone who can reach the relay can cause a lookup, so their rate is capped."""
+        if (second := int(time.monotonic())) != self._second:
+            self._second, self._lookups = second, 0
+        self._lookups += 1
+        if self._lookups > _LOOKUPS_PER_SECOND:
+            raise Denied(503, "unavailable", "the operator has not seen that object yet")

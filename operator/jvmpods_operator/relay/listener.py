@@ -1,0 +1,114 @@
+"""The relay's port. The Lease's holder serves; a standby pipes the still encrypted bytes to the holder."""
+
+from __future__ import annotations
+
+import asyncio
+import asyncio.sslproto
+import contextlib
+import socket
+import ssl
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import structlog
+
+from jvmpods_operator import metrics
+
+log = structlog.get_logger()
+
+_HANDSHAKE_TIMEOUT = 5.0
+_PIPE_CHUNK = 64 * 1024
+
+# asyncio allocates this much for each TLS connection, 256 KiB by default: 500 MiB for 1,000 tasks.
+asyncio.sslproto.SSLProtocol.max_size = 32 * 1024
+
+
+class Listener:
+    """`route` returns our TLS context, the holder's IP, or None when there is nobody to serve."""
+
+    def __init__(
+        self,
+        host: str,
+        port: int,
+        protocol: Callable[[], asyncio.Protocol],
+        route: Callable[[], ssl.SSLContext | str | None],
+    ) -> None:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self._socket = socket.create_server((host, port), family=family, backlog=4096)
+        self._socket.setblocking(False)
+        self._port = port
+        self._protocol = protocol
+        self._route = route
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._unproven: dict[object, asyncio.TimerHandle] = {}
+
+    async def run(self) -> None:
+        loop = asyncio.get_running_loop()
+        with self._socket:
+            while True:
+                try:
+                    client, _ = await loop.sock_accept(self._socket)
+                except OSError as error:
+                    log.warning("Cannot accept a connection", error=str(error))
+                    await asyncio.sleep(0.1)
+                    continue
+                client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                route = self._route()
+                if route is None:
+                    client.close()
+                else:
+                    self._spawn(
+                        self._pipe(client, route) if isinstance(route, str) else self._serve(client, route)
+                    )
+
+    def proven(self, transport: object) -> None:
+        if timer := self._unproven.pop(transport, None):
+            timer.cancel()
+
+    def close_pipes(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _serve(self, client: socket.socket, tls: ssl.SSLContext) -> None:
+        loop = asyncio.get_running_loop()
+        try:
+            transport, _ = await loop.connect_accepted_socket(
+                self._protocol, client, ssl=tls, ssl_handshake_timeout=_HANDSHAKE_TIMEOUT
+            )
+        except OSError:
+            metrics.RELAY_REFUSALS.labels("handshake").inc()
+            return
+        self._unproven[transport] = loop.call_later(_HANDSHAKE_TIMEOUT, self._cut_off, transport)
+
+    def _cut_off(self, transport: asyncio.Transport) -> None:
+        del self._unproven[transport]
+        if not transport.is_closing():
+            metrics.RELAY_REFUSALS.labels("handshake").inc()
+            transport.abort()
+
+    async def _pipe(self, client: socket.socket, holder: str) -> None:
+        loop = asyncio.get_running_loop()
+        family = socket.AF_INET6 if ":" in holder else socket.AF_INET
+        with client, contextlib.suppress(OSError), socket.socket(family) as upstream:
+            upstream.setblocking(False)
+            upstream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            await asyncio.wait_for(loop.sock_connect(upstream, (holder, self._port)), 2)
+            copies = [asyncio.create_task(_copy(*ends)) for ends in ((client, upstream), (upstream, client))]
+            try:
+                await asyncio.wait(copies, return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                for copy in copies:
+                    copy.cancel()
+                await asyncio.wait(copies)
+
+
+async def _copy(source: socket.socket, sink: socket.socket) -> None:
+    loop = asyncio.get_running_loop()
+    with contextlib.suppress(OSError):
+        while data := await loop.sock_recv(source, _PIPE_CHUNK):
+            await loop.sock_sendall(sink, data)

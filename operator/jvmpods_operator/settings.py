@@ -1,0 +1,64 @@
+"""The operator's settings. The chart passes them as `JVMPODS_*` variables, with JSON for the nested ones."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from jvmpods_api.models import SpecModel
+from jvmpods_api.pod import PodSettings
+from jvmpods_api.quantity import parse_quantity
+
+Bytes = Annotated[int, BeforeValidator(lambda value: int(parse_quantity(str(value))))]
+
+
+class Policy(SpecModel):
+    """What the pods of one namespace may use. Names are globs."""
+
+    service_accounts: list[str] = ["default"]
+    secrets: list[str] = []
+    claims: list[str] = ["*"]
+    volume_types: list[str] = [
+        "configMap",
+        "downwardAPI",
+        "emptyDir",
+        "ephemeral",
+        "image",
+        "persistentVolumeClaim",
+        "projected",
+        "secret",
+    ]
+    host_access: bool = False
+    privileged: bool = False
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="JVMPODS_")
+
+    name: str = "jvmpods"
+    """Of the Lease, and the stem of the Secret `<name>-ca`."""
+    namespace: str
+    pod_name: str
+    pod_ip: str
+    service_account: str = "jvmpods"
+    relay_port: int = 8443
+    metrics_port: int = 8080
+    namespaces: dict[str, Policy]
+    """Where tasks run."""
+    pods: PodSettings = PodSettings()
+    max_warm_pods: int = 20
+    max_bundle_size: Bytes = 2**30
+    jar_cache_size: Bytes = 4 * 2**30
+    jar_cache_dir: Path = Path("/var/cache/jvmpods")
+    worker_grace_seconds: float = 25
+    ca_rotation_seconds: float = 180 * 24 * 3600
+    ca_overlap_seconds: float = 600
+    strict_tls: bool = True
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @property
+    def ca_secret(self) -> str:
+        return f"{self.name}-ca"

@@ -1,0 +1,197 @@
+"""The JvmTask controller: gathers the facts, asks the planner, and carries its plan out."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from jvmpods_api import names
+from jvmpods_api.kube import Resource
+from jvmpods_api.models import Phase, Purpose, Start, TaskSpec, TaskStatus
+from jvmpods_api.reasons import Finding, Reason
+from jvmpods_operator import metrics
+from jvmpods_operator.context import Context
+from jvmpods_operator.objects import Pod, Task
+from jvmpods_operator.plan.task import plan_task
+from jvmpods_operator.plan.task_facts import Step, TaskFacts
+from jvmpods_operator.policy import check_recipe
+from jvmpods_operator.pools import PoolController
+from jvmpods_operator.trust import TrustKeeper
+from jvmpods_operator.workqueue import WorkQueue, back_off
+
+
+@dataclass
+class _Notes:
+    """Losing these with the process costs a repeated request, nothing more."""
+
+    refusal: Finding | None
+    first_seen: float = field(default_factory=time.monotonic)
+    create_refusal: Finding | None = None
+    refusals: int = 0
+    create_at: float = 0.0
+    warmed: bool = False
+
+
+class TaskController:
+    def __init__(self, context: Context, pools: PoolController, trust: TrustKeeper) -> None:
+        self._context = context
+        self._store = context.store
+        self._pools = pools
+        self._trust = trust
+        self._notes: dict[str, _Notes] = {}
+        self._queue = WorkQueue(self._reconcile, context.active)
+        self._store.tasks.listeners.append(self._task_changed)
+
+    def wake(self, uid: str) -> None:
+        if uid in self._store.tasks:
+            self._queue.wake(uid)
+
+    def wake_all(self) -> None:
+        for task in self._store.tasks:
+            self._queue.wake(task.uid)
+
+    def _task_changed(self, task: Task) -> None:
+        if task.uid not in self._store.tasks:
+            self._notes.pop(task.uid, None)
+            self._context.chosen.pop(task.uid, None)
+        self._queue.wake(task.uid)
+        for other in self._other_tries(task):
+            if other.status.phase is Phase.PENDING:
+                self.wake(other.uid)
+
+    async def _reconcile(self, uid: str) -> float | None:
+        if (task := self._store.tasks.get(uid)) is None:
+            return None
+        if task.status.pod_uid and not task.status.phase.terminal and self._pod_of(task) is None:
+            # Only a live read may say that a pod is lost.
+            await self._context.pods.read(task.namespace, task.status.pod_name or "")
+        notes = self._notes_on(task)
+        plan = plan_task(task, self._facts(task, notes))
+        self._context.chosen.pop(uid, None)
+        if plan.step is Step.CLAIM_POD and plan.status.pod_uid:
+            self._context.chosen[uid] = plan.status.pod_uid
+        if plan.status != task.status:
+            written = await self._context.write_status(self._store.tasks, Resource.TASKS, task, plan.status)
+            if written is None:
+                return 0.05
+            self._announce(task, plan.status, notes)
+            task = written
+        self._context.switchboard.update_worker(task)
+        for pod in plan.doomed:
+            await self._context.pods.delete(pod)
+        await self._take_step(plan.step, task, notes)
+        self._ask_for_warmth(task, notes)
+        return 0.25 if plan.step in (Step.CREATE_POD, Step.CLAIM_POD) else plan.wake_in
+
+    def _notes_on(self, task: Task) -> _Notes:
+        if task.uid not in self._notes:
+            launching = task.spec is not None and task.status.phase is Phase.PENDING
+            settings = self._context.settings
+            refusal = (
+                check_recipe(task.spec.pod, task.namespace, settings) if task.spec and launching else None
+            )
+            self._notes[task.uid] = _Notes(refusal)
+        return self._notes[task.uid]
+
+    def _facts(self, task: Task, notes: _Notes) -> TaskFacts:
+        assert self._trust.contact is not None
+        now, pod, spec = datetime.now(UTC), self._pod_of(task), task.spec
+        choosing = task.status.phase is Phase.PENDING and (pod is None or pod.task_uid != task.uid)
+        pool = (
+            self._store.pools.named(task.namespace, names.pool_name(spec.pod.key))
+            if spec and choosing
+            else None
+        )
+        # A probe is there to prove that a pod can start now.
+        may_claim = spec is not None and (spec.purpose is Purpose.PARSE or spec.warm is not None)
+        return TaskFacts(
+            now=now,
+            relay=self._trust.contact,
+            worker=self._context.switchboard.worker(task),
+            worker_grace=self._context.settings.worker_grace_seconds,
+            refusal=notes.refusal,
+            seen=self._context.switchboard.observe(pod) if pod else None,
+            strays=tuple(other for other in self._store.pods.find("owner", task.uid) if other is not pod),
+            create_refusal=notes.create_refusal,
+            warm_pod=self._pools.offer(pool, task, now) if pool and may_claim else None,
+            pool=pool,
+            other_tries=tuple(self._other_tries(task)) if choosing else (),
+            orphaned_tries=tuple(self._orphaned_tries(task)) if choosing else (),
+        )
+
+    def _pod_of(self, task: Task) -> Pod | None:
+        if task.status.pod_uid:
+            return self._store.pods.last_seen(task.status.pod_uid)
+        named = self._store.pods.named(task.namespace, task.status.pod_name or "")
+        return named if named and named.owner == task.uid else None
+
+    def _other_tries(self, task: Task) -> list[Task]:
+        """Between two launches of one try, Airflow itself decides."""
+        if task.spec is None or (instance := task.spec.instance) is None:
+            return []
+        tasks = self._store.tasks.find("instance", task.namespace, instance.key)
+        return [
+            other
+            for other in tasks
+            if other.spec and other.spec.instance and other.spec.instance.id != instance.id
+        ]
+
+    def _orphaned_tries(self, task: Task) -> list[Pod]:
+        if task.spec is None or (instance := task.spec.instance) is None:
+            return []
+        return [
+            pod
+            for pod in self._store.pods.find("instance", task.namespace, instance.key)
+            if pod.annotations.get(names.INSTANCE_ID_ANNOTATION) != instance.id
+            and pod.task_uid not in self._store.tasks
+            and not self._ended_cleanly(pod)
+        ]
+
+    def _ended_cleanly(self, pod: Pod) -> bool:
+        owner = self._store.tasks.last_seen(pod.task_uid)
+        return owner is not None and owner.status.phase.terminal and owner.status.fenced_until is None
+
+    async def _take_step(self, step: Step | None, task: Task, notes: _Notes) -> None:
+        if step is Step.STOP_JVM:
+            self._context.switchboard.stop_jvm(task.status.pod_uid)
+        elif step is Step.DELETE_TASK:
+            await self._context.api.delete(Resource.TASKS, task)
+            self._store.tasks.remove(task)
+        elif step is Step.CREATE_POD and task.spec:
+            await self._create_pod(task, task.spec, notes)
+        elif step is Step.CLAIM_POD and task.spec:
+            pod = self._store.pods.get(task.status.pod_uid)
+            if pod is not None and pod.task_uid is None and pod.delete_by is None:
+                await self._context.pods.claim(pod, task, task.spec)
+
+    async def _create_pod(self, task: Task, spec: TaskSpec, notes: _Notes) -> None:
+        pods = self._context.pods
+        over_quota = notes.create_refusal is not None and notes.create_refusal.reason is Reason.QUOTA_FULL
+        if time.monotonic() < notes.create_at or (over_quota and not pods.take_quota_turn(task.namespace)):
+            return
+        notes.create_refusal = await pods.create_for_task(task, spec, task.status.pod_name or "")
+        if notes.create_refusal is None:
+            return
+        notes.refusals += 1
+        notes.create_at = time.monotonic() + back_off(notes.refusals, 0.25, 3)
+        if notes.create_refusal.reason is Reason.QUOTA_FULL:
+            await self._pools.give_way(task.namespace)
+        self.wake(task.uid)
+
+    def _ask_for_warmth(self, task: Task, notes: _Notes) -> None:
+        """After the task's own pod, which must be first in line for quota."""
+        if task.spec and task.spec.warm and not notes.warmed and task.status.phase is Phase.PENDING:
+            notes.warmed = True
+            self._pools.request(task.namespace, task.spec, task.spec.warm)
+
+    def _announce(self, task: Task, status: TaskStatus, notes: _Notes) -> None:
+        if status.reason is None or status.reason == task.status.reason:
+            return
+        self._context.events.transition(task, Reason(status.reason), status.message or "")
+        if status.phase is Phase.READY:
+            start = (status.start or Start.COLD).lower()
+            metrics.START_SECONDS.labels(start).observe(time.monotonic() - notes.first_seen)
+        elif status.phase.terminal:
+            purpose = task.spec.purpose.lower() if task.spec else "unknown"
+            metrics.LAUNCHES.labels(purpose, status.phase.lower(), status.reason).inc()
