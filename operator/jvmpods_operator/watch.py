@@ -22,6 +22,8 @@ log = structlog.get_logger()
 _LIST_INTERVAL = 15.0
 _PAGE = 200
 _STUCK_AFTER = 600.0
+_IDENTITY: Any = "jvmpods"
+"""Without one, kopf looks up the user's name, and the pod's user has none."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,11 @@ class Watcher:
         while True:
             # Not kopf.operator: on its way out it cancels every task of the loop, the relay's too.
             tasks = await kopf.spawn_tasks(
-                registry=self._registry(), settings=self._settings(), standalone=True, namespaces=[namespace]
+                registry=self._registry(),
+                settings=self._settings(),
+                standalone=True,
+                namespaces=[namespace],
+                identity=_IDENTITY,
             )
             restore_signals()
             try:
