@@ -1,0 +1,93 @@
+{{/* Short enough for every suffix to fit in 63 characters. */}}
+{{- define "jvmpods.name" -}}
+{{- $derived := contains "jvmpods" .Release.Name | ternary .Release.Name (printf "%s-jvmpods" .Release.Name) -}}
+{{- .Values.fullnameOverride | default $derived | replace "." "-" | trunc 53 | trimSuffix "-" -}}
+{{- end }}
+
+{{- define "jvmpods.image" -}}
+{{- required "Set the value `image`. `make image IMAGE=...` builds one: see docs/install.md." .Values.image -}}
+{{- end }}
+
+{{/* A pod template cannot set a label with this prefix, so no task pod can join the relay's Service. */}}
+{{- define "jvmpods.selector" -}}
+jvmpods.dev/operator: {{ include "jvmpods.name" . | quote }}
+{{- end }}
+
+{{/* Takes the root and then any maps of further labels, of which earlier ones win. */}}
+{{- define "jvmpods.labels" -}}
+{{- $root := first . -}}
+{{- $labels := dict
+  "app.kubernetes.io/name" "jvmpods"
+  "app.kubernetes.io/instance" $root.Release.Name
+  "app.kubernetes.io/version" $root.Chart.AppVersion
+  "app.kubernetes.io/managed-by" $root.Release.Service
+  "helm.sh/chart" (printf "%s-%s" $root.Chart.Name $root.Chart.Version | replace "+" "_") -}}
+{{- range append (rest .) $root.Values.commonLabels -}}
+{{- $labels = merge $labels (. | default dict) -}}
+{{- end -}}
+{{- toYaml $labels -}}
+{{- end }}
+
+{{/* JSON: each task namespace's policy, the release's own included. The operator fills in defaults. */}}
+{{- define "jvmpods.policies" -}}
+{{- $policies := dict .Release.Namespace .Values.policy -}}
+{{- range $namespace, $settings := .Values.taskNamespaces -}}
+{{- if eq $namespace $.Release.Namespace -}}
+{{- fail (printf "taskNamespaces.%s is the release's own namespace: use `policy` and `airflow.serviceAccounts` for that." $namespace) -}}
+{{- end -}}
+{{- $_ := set $policies $namespace (omit ($settings | default dict) "airflowServiceAccounts") -}}
+{{- end -}}
+{{- toJson $policies -}}
+{{- end }}
+
+{{/* JSON: the sorted names of the task namespaces. */}}
+{{- define "jvmpods.namespaces" -}}
+{{- include "jvmpods.policies" . | fromJson | keys | sortAlpha | toJson -}}
+{{- end }}
+
+{{/* JSON: the RBAC subjects that may launch tasks. Takes the root and a task namespace. */}}
+{{- define "jvmpods.airflowSubjects" -}}
+{{- $root := first . -}}
+{{- $settings := get ($root.Values.taskNamespaces | default dict) (last .) | default dict -}}
+{{- $subjects := list -}}
+{{- range dig "airflowServiceAccounts" $root.Values.airflow.serviceAccounts $settings -}}
+{{- $namespace := contains "/" . | ternary (dir .) ($root.Values.airflow.namespace | default $root.Release.Namespace) -}}
+{{- $subjects = append $subjects (dict "kind" "ServiceAccount" "namespace" $namespace "name" (base .)) -}}
+{{- end -}}
+{{- uniq $subjects | toJson -}}
+{{- end }}
+
+{{- define "jvmpods.relayUrl" -}}
+wss://{{ include "jvmpods.name" . }}.{{ .Release.Namespace }}.svc:8443
+{{- end }}
+
+{{/* A number or a quantity as a quoted string. `quote` alone would write 15552000 as 1.5552e+07. */}}
+{{- define "jvmpods.scalar" -}}
+{{- toJson . | trimAll "\"" | quote -}}
+{{- end }}
+
+{{/* What the operator's and the doctor's pods share. */}}
+{{- define "jvmpods.podSpec" -}}
+# A Service named jvmpods would add JVMPODS_* variables, which are the operator's settings.
+enableServiceLinks: false
+{{- $context := deepCopy (.Values.podSecurityContext | default dict) }}
+{{- if and .Values.runAsUser (not (hasKey $context "runAsUser")) }}
+{{- $_ := set $context "runAsUser" .Values.runAsUser }}
+{{- end }}
+securityContext: {{- toYaml $context | nindent 2 }}
+{{- with .Values.imagePullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- with .Values.priorityClassName }}
+priorityClassName: {{ quote . }}
+{{- end }}
+{{- with .Values.nodeSelector }}
+nodeSelector: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with .Values.tolerations }}
+tolerations: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,143 @@
+# Required. The image of the operator and of each task pod's sidecar, with its tag or digest.
+image: ""
+imagePullPolicy: IfNotPresent
+# Names of pull Secrets. Task pods use them too, so each must exist in every task namespace.
+imagePullSecrets: []
+
+# The stem of the objects' names. By default the release's name, with `-jvmpods` added if it lacks that.
+fullnameOverride: ""
+# Labels for every object of the release.
+commonLabels: {}
+
+crds:
+  # Install and upgrade the CRDs. They are kept on uninstall. Only one release in a cluster can own them.
+  install: true
+
+airflow:
+  # Where Airflow runs. By default the release's namespace.
+  namespace: ""
+  # The accounts that may launch tasks, each as `name` or `namespace/name`.
+  # These are the official chart's, for a release named `airflow`.
+  serviceAccounts:
+    - airflow-worker
+    - airflow-scheduler
+    - airflow-dag-processor
+
+# What task pods in the release's namespace may use. Names are globs.
+policy:
+  serviceAccounts: [default]
+  secrets: []
+  claims: ["*"]
+  volumeTypes: [configMap, downwardAPI, emptyDir, ephemeral, image, persistentVolumeClaim, projected, secret]
+  # hostPath volumes, host ports, and the host's network and IPC.
+  hostAccess: false
+  # Privileged containers, added capabilities and unconfined profiles.
+  privileged: false
+
+# Further namespaces in which tasks run. They must exist. Each takes the keys of `policy`, with the
+# defaults above rather than your changes to them, and `airflowServiceAccounts` in place of
+# `airflow.serviceAccounts`:
+#   team-a:
+#     secrets: [team-a-*]
+#     airflowServiceAccounts: [airflow/airflow-worker-team-a]
+taskNamespaces: {}
+
+sidecar:
+  # Of the container that links each task's JVM to the relay.
+  resources:
+    requests: {cpu: 25m, memory: 32Mi}
+    limits: {cpu: "1", memory: 128Mi}
+
+warm:
+  # The most idle pods, over all pools and namespaces.
+  maxPods: 20
+
+# JARs that are on no shared volume go from the worker to the pod through a cache on the operator's disk.
+jars:
+  maxBundleSize: 1Gi
+  cacheSize: 4Gi
+
+# Seconds for which a launch outlasts its worker's connection to the relay.
+workerGraceSeconds: 25
+
+ca:
+  # The age at which the relay's CA is replaced: 180 days.
+  rotationSeconds: 15552000
+  # How long a new CA is published before it signs anything. A kubelet takes a minute or two to deliver it.
+  overlapSeconds: 600
+
+# False turns off Python's strict X.509 checks of the API server, which the CAs of some older clusters fail.
+strictTls: true
+# debug, info, warning or error.
+logLevel: info
+
+# The user of the operator's pods, and the default one of task pods. Set null on OpenShift.
+runAsUser: 65532
+
+# The rest concerns the operator's own pods. Task pods are shaped by the coordinator's kwargs.
+
+# One replica works and the others stand by.
+replicas: 2
+podDisruptionBudget:
+  # Takes effect with more than one replica.
+  enabled: true
+resources:
+  requests: {cpu: 100m, memory: 192Mi}
+  limits: {memory: 768Mi}
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  capabilities: {drop: [ALL]}
+  readOnlyRootFilesystem: true
+podLabels: {}
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+# If empty, replicas prefer different nodes.
+affinity: {}
+topologySpreadConstraints: []
+
+# The relay's Service, on port 8443. Change it only for workers outside the cluster.
+service:
+  type: ClusterIP
+  annotations: {}
+  loadBalancerSourceRanges: []
+
+networkPolicy:
+  # Let only task pods and Airflow's namespaces reach the relay, and nothing reach a task pod.
+  enabled: false
+  # Further NetworkPolicy peers that may reach the relay.
+  relayFrom: []
+  # Peers that may reach the metrics port. If empty, all may.
+  metricsFrom: []
+  # Let task pods reach only the relay, DNS and what the egress rules in `taskEgress` allow.
+  restrictTaskEgress: false
+  taskEgress: []
+
+metrics:
+  # These two need the Prometheus Operator. `labels` are those by which your Prometheus selects them.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  alerts:
+    enabled: false
+    labels: {}
+  # A ConfigMap, for the sidecar of Grafana's chart to find.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+    annotations: {}
+
+# `helm test` runs `jvmpods doctor` once for each task namespace, with the rights that Airflow has there.
+doctor:
+  enabled: true
+  # Also run it after each Argo CD sync.
+  argocdHook: false
+  # The coordinator kwargs to check. The chart adds `namespace`.
+  kwargs:
+    image: eclipse-temurin:21-jre
