@@ -68,9 +68,10 @@ spec:
                 - Parse
                 - Probe
                 - Warm
+                - Ping
                 type: string
                 default: Task
-                description: Probe only boots a JVM. Warm only fills a pool.
+                description: Probe only boots a JVM, Warm only fills a pool, and Ping only reaches the relay.
               secretHash:
                 description: SHA-256 of the secret with which the worker proves itself to the relay.
                 pattern: ^[0-9a-f]{64}$

@@ -23,25 +23,29 @@ LIST_KEYS = {
 _MERGED_DEEPLY = ("containers", "initContainers")
 
 
-def merge(base: Json, *layers: Json) -> Json:
+def merge(base: Json, *layers: Json, keep_nulls: bool = False) -> Json:
+    """`keep_nulls` is for a result that will itself be laid over something."""
     merged = copy.deepcopy(base)
     for layer in layers:
         for key, value in layer.items():
-            if value is None:
+            if value is None and not keep_nulls:
                 merged.pop(key, None)
             else:
-                merged[key] = _merge_value(key, merged.get(key), value)
+                merged[key] = _merge_value(key, merged.get(key), value, keep_nulls)
     return merged
 
 
-def _merge_value(key: str, below: Any, above: Any) -> Any:
+def _merge_value(key: str, below: Any, above: Any, keep_nulls: bool) -> Any:
     if isinstance(above, dict):
-        return merge(below if isinstance(below, dict) else {}, above)
+        return merge(below if isinstance(below, dict) else {}, above, keep_nulls=keep_nulls)
     if key not in LIST_KEYS or not isinstance(above, list):
         return copy.deepcopy(above)
     identity = LIST_KEYS[key]
     entries = {entry[identity]: entry for entry in below or []}
     for entry in above:
         earlier = entries.get(entry[identity], {})
-        entries[entry[identity]] = merge(earlier, entry) if key in _MERGED_DEEPLY else copy.deepcopy(entry)
+        deep = key in _MERGED_DEEPLY
+        entries[entry[identity]] = (
+            merge(earlier, entry, keep_nulls=keep_nulls) if deep else copy.deepcopy(entry)
+        )
     return list(entries.values())

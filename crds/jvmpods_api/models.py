@@ -104,6 +104,7 @@ class Purpose(StrEnum):
     PARSE = "Parse"
     PROBE = "Probe"
     WARM = "Warm"
+    PING = "Ping"
 
 
 class Instance(SpecModel):
@@ -134,7 +135,7 @@ class TaskSpec(SpecModel):
     protocol: int
     """The version of the link protocol that the worker speaks."""
     purpose: Purpose = Purpose.TASK
-    """Probe only boots a JVM. Warm only fills a pool."""
+    """Probe only boots a JVM, Warm only fills a pool, and Ping only reaches the relay."""
     secret_hash: Sha256
     """SHA-256 of the secret with which the worker proves itself to the relay."""
     pod: Recipe

@@ -25,6 +25,7 @@ class Reason(StrEnum):
         member.verdict = verdict
         return member
 
+    AWAITING_WORKER = "AwaitingWorker"
     POD_STARTING = "PodStarting"
     FETCHING_JARS = "FetchingJars"
     POOL_FILLING = "PoolFilling"

@@ -37,12 +37,12 @@ class StandIn:
         ticket: Ticket,
         comm: socket.socket,
         logs: socket.socket,
-        on_comm: Callable[[bytes], None] = lambda data: None,
+        on_record: Callable[[Data], None] = lambda record: None,
     ) -> None:
         terms = ticket.redeem()
         self._ticket = ticket
         self._comm = comm
-        self._on_comm = on_comm
+        self._on_record = on_record
         self._parent: int = terms["parent"]
         self._reconnect_timeout: float = terms["reconnectTimeout"]
         self._sinks = {
@@ -129,8 +129,7 @@ class StandIn:
             self._exit = json.loads(record.payload)
         elif record.channel is Channel.LOGS:
             self._between_log_lines = record.payload.endswith(b"\n")
-        elif record.channel is Channel.COMM:
-            self._on_comm(record.payload)
+        self._on_record(record)
 
     def _noticed(self, notice: dict[str, Any]) -> None:
         if notice.get("topic") == Topic.STATUS and notice.get("final"):

@@ -76,6 +76,8 @@ class _Planner:
             return self._finish(Finding(Reason.LAUNCH_TIMEOUT, words.strip()))
         if task.spec.purpose is Purpose.WARM:
             return self._follow_pool()
+        if task.spec.purpose is Purpose.PING:
+            return self._answer_ping()
         return self._launch(task.spec)
 
     def _handed_over(self) -> bool:
@@ -189,6 +191,13 @@ class _Planner:
         finding = Finding(Reason.POD_REPLACED, f"{loss.message} Starting another.")
         return TaskPlan(
             self._with(finding, pod_name=None, pod_uid=None, node=None, pods_lost=lost), wake_in=0
+        )
+
+    def _answer_ping(self) -> TaskPlan:
+        if self._facts.worker.connected:
+            return self._finish(Finding(Reason.COMPLETED, "The worker has reached the relay."))
+        return self._wait_or_fail(
+            Finding(Reason.AWAITING_WORKER, "The worker has not reached the relay yet.")
         )
 
     def _follow_pool(self) -> TaskPlan:

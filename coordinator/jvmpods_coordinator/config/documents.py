@@ -1,0 +1,135 @@
+"""Reads JSON and YAML that people typed, keeping how they spelled each scalar.
+
+Whether `1.10`, `0755` or `off` is text depends on the field, which only the caller knows.
+"""
+
+from __future__ import annotations
+
+import codecs
+import json
+from typing import Any
+
+import yaml
+
+from jvmpods_api.reasons import Failure, Reason
+
+MAX_FILE_SIZE = 1024 * 1024
+_MAX_NODES = 100_000
+
+
+class _Integer(int):
+    spelling: str
+
+
+class _Real(float):
+    spelling: str
+
+
+class _Truth(str):
+    """One of YAML's other spellings of a boolean, such as `no` or `True`."""
+
+
+def as_text(value: Any) -> Any:
+    """Turn a number or a boolean into the text that was typed. Leave anything else for validation."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float | _Truth):
+        return getattr(value, "spelling", None) or str(value)
+    return value
+
+
+def as_json(value: Any) -> Any:
+    """Give each scalar that is not known to be text the meaning that it has for kubectl."""
+    if isinstance(value, dict):
+        return {str(as_text(key)): as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_json(item) for item in value]
+    if isinstance(value, _Truth):
+        return value.lower() in ("yes", "on", "true")
+    if isinstance(value, _Integer | _Real):
+        return int(value) if isinstance(value, int) else float(value)
+    return value
+
+
+def read_map(path: str, what: str) -> dict[str, Any]:
+    """`what` names the file's part in an error, such as `pod_template`."""
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MAX_FILE_SIZE + 1)
+        if len(data) > MAX_FILE_SIZE:
+            raise ValueError(f"it is larger than the limit of {MAX_FILE_SIZE:,} bytes")
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        document = _parse(data.decode("utf-16" if wide else "utf-8-sig"))
+        if not isinstance(document, dict):
+            raise ValueError("it must hold one YAML or JSON map, such as `key: value`")
+    except OSError as error:
+        raise Failure(Reason.INVALID_CONFIG, f"Cannot read {what} {path}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        words = f"byte {error.start} is not UTF-8. Save the file as UTF-8."
+        raise Failure(Reason.INVALID_CONFIG, f"Cannot read {what} {path}: {words}") from None
+    except (ValueError, yaml.YAMLError, RecursionError) as error:
+        raise Failure(Reason.INVALID_CONFIG, f"Cannot read {what} {path}: {error}") from None
+    return document
+
+
+def _parse(text: str) -> Any:
+    try:
+        # First, since YAML refuses JSON that is indented with tabs.
+        return json.loads(
+            text,
+            object_pairs_hook=_unique_keys,
+            parse_int=lambda digits: _spelled(int(digits), digits),
+            parse_float=lambda digits: _spelled(float(digits), digits),
+        )
+    except json.JSONDecodeError:
+        documents = [document for document in yaml.load_all(text, _Loader) if document is not None]
+    if len(documents) > 1:
+        raise ValueError(f"it holds {len(documents)} YAML documents, and must hold one")
+    _check_size(documents)
+    return documents[0] if documents else {}
+
+
+def _check_size(document: Any) -> None:
+    """Aliases let a small file expand without bound."""
+    waiting = [document]
+    for _ in range(_MAX_NODES):
+        if not waiting:
+            return
+        node = waiting.pop()
+        waiting += node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    raise ValueError(f"its aliases expand to more than {_MAX_NODES:,} values")
+
+
+def _unique_keys(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    found: dict[Any, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f"the key {key} appears twice in one map. Remove one of them.")
+        found[key] = value
+    return found
+
+
+def _spelled(number: float, spelling: str) -> _Integer | _Real:
+    kept = _Integer(number) if isinstance(number, int) else _Real(number)
+    kept.spelling = spelling
+    return kept
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        _unique_keys([(key.value, None) for key, _ in node.value if isinstance(key, yaml.ScalarNode)])
+        return {as_text(key): value for key, value in super().construct_mapping(node, deep).items()}
+
+
+def _boolean(loader: _Loader, node: yaml.ScalarNode) -> bool | str:
+    return loader.construct_yaml_bool(node) if node.value in ("true", "false") else _Truth(node.value)
+
+
+for _tag, _constructor in {
+    "int": lambda loader, node: _spelled(loader.construct_yaml_int(node), node.value),
+    "float": lambda loader, node: _spelled(loader.construct_yaml_float(node), node.value),
+    "bool": _boolean,
+    "timestamp": lambda loader, node: node.value,
+    "value": lambda loader, node: node.value,
+}.items():
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _constructor)

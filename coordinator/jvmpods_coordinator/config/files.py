@@ -1,0 +1,46 @@
+"""The worker's files that travel with a pod, and those that should have."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+from jvmpods_api.reasons import Failure, Reason
+
+MAX_TOTAL_SIZE = 128 * 1024
+"""They travel as annotations, of which Kubernetes allows a pod 256 KiB."""
+
+_USE_A_VOLUME = "Mount it from a ConfigMap, a Secret or a claim through `pod_template` instead."
+_PATH = re.compile(r"(?:^|[=:,@])(/[^=:,]+)")
+_IN_EVERY_POD = ("/dev", "/proc", "/sys")
+
+
+def read_files(paths: Iterable[str]) -> dict[str, str]:
+    texts: dict[str, str] = {}
+    room = MAX_TOTAL_SIZE
+    for path in dict.fromkeys(paths):
+        try:
+            with open(path, "rb") as file:
+                data = file.read(room + 1)
+            if (room := room - len(data)) < 0:
+                words = f"{path} takes `files` past their limit of {MAX_TOTAL_SIZE:,} bytes in all."
+                raise Failure(Reason.INVALID_CONFIG, f"{words} {_USE_A_VOLUME}")
+            texts[path] = data.decode()
+        except OSError as error:
+            raise Failure(
+                Reason.INVALID_CONFIG, f"Cannot read {path} of `files`: {error.strerror}."
+            ) from None
+        except UnicodeDecodeError:
+            words = f"{path} of `files` is not UTF-8 text. {_USE_A_VOLUME}"
+            raise Failure(Reason.INVALID_CONFIG, words) from None
+    return texts
+
+
+def only_on_worker(jvm_args: Iterable[str], in_pod: Iterable[str]) -> Iterator[str]:
+    """Yield the worker's files that the arguments name, and that are under none of the paths `in_pod`."""
+    folders = tuple(f"{path.rstrip('/')}/" for path in (*in_pod, *_IN_EVERY_POD))
+    for argument in jvm_args:
+        for path in map(os.path.normpath, _PATH.findall(argument)):
+            if os.path.isfile(path) and not f"{path}/".startswith(folders):
+                yield path

@@ -1,0 +1,196 @@
+"""The coordinator's kwargs. docs/configuration.md says what each means."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from jvmpods_api.models import MAX_SECONDS
+from jvmpods_api.quantity import parse_quantity
+from jvmpods_api.reasons import Failure, Reason
+from jvmpods_coordinator.config.documents import as_json, as_text
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def _text(value: Any) -> Any:
+    text = os.fspath(value) if isinstance(value, os.PathLike) else as_text(value)
+    if isinstance(text, str) and "\0" in text:
+        raise ValueError("a NUL character cannot be passed to a process")
+    return text
+
+
+def _absolute(path: str) -> str:
+    if not os.path.isabs(path):
+        raise ValueError(f"{path!r} must be an absolute path")
+    return os.path.normpath(path)
+
+
+def _inside_volume(path: str) -> str:
+    if ".." in path.split("/"):
+        raise ValueError(f"{path!r} must stay inside the volume")
+    return path.strip("/")
+
+
+def _quantity(text: str) -> str:
+    parse_quantity(text)
+    return text
+
+
+def _namespace(name: str) -> str:
+    if not (name.isascii() and name.replace("-", "").isalnum() and name == name.lower() and len(name) < 64):
+        raise ValueError(f"{name!r} is not a namespace: use up to 63 lower-case letters, digits and hyphens")
+    return name
+
+
+def _relay_url(url: str) -> str:
+    scheme, _, address = url.partition("://")
+    host, colon, port = address.rstrip("/").rpartition("]")[2].partition(":")
+    if scheme not in ("wss", "https") or not address or "/" in host or (colon and not port.isdigit()):
+        raise ValueError(f"{url!r} must have the form wss://host:port")
+    return url
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Text = Annotated[str, BeforeValidator(_text)]
+Name = Annotated[str, Field(min_length=1), BeforeValidator(_text)]
+AbsolutePath = Annotated[Name, AfterValidator(_absolute)]
+Quantity = Annotated[Text, AfterValidator(_quantity)]
+Globs = Annotated[list[Text], BeforeValidator(_listed)]
+Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
+Timeout = Annotated[float, Field(gt=0, le=MAX_SECONDS)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            raise ValueError(f"must be a map, not {given!r}")
+        if unknown := [cls._explain_unknown(str(key)) for key in given if key not in cls.model_fields]:
+            raise ValueError("; ".join(unknown))
+        # A key with nothing after it, as when its entries have been commented out.
+        return {key: value for key, value in given.items() if value is not None or key == "task_timeout"}
+
+    @classmethod
+    def _explain_unknown(cls, key: str) -> str:
+        if issubclass(cls, PodKwargs) and key in Kwargs.model_fields:
+            return f"{key} does not concern one pod, so it belongs among the coordinator's own kwargs"
+        nearest = difflib.get_close_matches(key.lower(), cls.model_fields, 1, cutoff=0)[0]
+        return f"{key} is not a known key (the nearest valid key is {nearest})"
+
+
+class JarVolumeKwargs(_Strict):
+    worker_path: AbsolutePath
+    claim_name: Name | None = None
+    source: Annotated[dict[str, dict[str, Any]], BeforeValidator(as_json)] | None = None
+    sub_path: Annotated[Text, AfterValidator(_inside_volume)] | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.claim_name is None) == (self.source is None) or len(self.source or [1]) != 1:
+            raise ValueError("give either claim_name, or source with one kind of Kubernetes volume")
+        return self
+
+
+class Resources(_Strict):
+    requests: dict[str, Quantity | None] = {}
+    limits: dict[str, Quantity | None] = {}
+
+
+class Match(_Strict):
+    dag_id: Globs | None = None
+    task_id: Globs | None = None
+    queue: Globs | None = None
+    bundle: Globs | None = None
+
+
+class PodKwargs(_Strict):
+    """Those that an override or `config_file` may also set."""
+
+    image: Annotated[Name, AfterValidator(str.strip)] | None = None
+    image_has_shell: bool = True
+    java_executable: Name = "java"
+    jvm_args: list[Text] = []
+    main_class: Text = ""
+    namespace: Annotated[Name, AfterValidator(_namespace)] | None = None
+    jar_volumes: list[JarVolumeKwargs] = []
+    resources: Resources | None = None
+    env: dict[Name, Text | None] = {}
+    service_account: Name | None = None
+    files: Annotated[list[AbsolutePath], BeforeValidator(_listed)] = []
+    pod_template: Annotated[Any, BeforeValidator(_text)] = None
+    task_startup_timeout: Timeout = 30
+    launch_timeout: Timeout = 300
+    reconnect_timeout: Timeout = 240
+    task_timeout: Timeout | None = None
+    failed_pod_ttl: Seconds = 3600
+    warm_pods: Annotated[int, Field(ge=0, le=10_000)] = 0
+    warm_idle_timeout: Timeout = 3600
+    warm_max_age: Timeout = 900
+
+
+class Override(PodKwargs):
+    match: Match
+
+
+class Layers(PodKwargs):
+    """What `config_file` holds."""
+
+    overrides: list[Override] = []
+
+
+class Kwargs(Layers):
+    jars_root: Annotated[list[Name], BeforeValidator(_listed)] = []
+    task_handler_bundle_name: Name | None = None
+    config_file: Name | None = None
+    parse_in: Annotated[Literal["pod", "local", "off"], BeforeValidator(_text)] = "pod"
+    parse_cache_ttl: Seconds = 600
+    kubeconfig: Name | None = None
+    kube_context: Name | None = None
+    relay_url: Annotated[Name, AfterValidator(_relay_url)] | None = None
+    strict_tls: bool = True
+
+    @model_validator(mode="after")
+    def _one_place_for_jars(self) -> Self:
+        if self.jars_root and self.task_handler_bundle_name:
+            raise ValueError("jars_root and task_handler_bundle_name both say where the JARs are: keep one")
+        return self
+
+
+def validate(model: type[M], given: Any, source: str = "The coordinator's kwargs") -> M:
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        faults = "; ".join(map(_describe, error.errors()[:10]))
+        raise Failure(Reason.INVALID_CONFIG, f"{source} are not valid: {faults}.") from None
+
+
+def _describe(fault: ErrorDetails) -> str:
+    where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])[1:]
+    if fault["type"] == "value_error":
+        words = fault["msg"].removeprefix("Value error, ")
+    elif fault["type"] == "missing":
+        words = "this key is required"
+    else:
+        # The value itself is left out, since `env` may hold a secret.
+        words = fault["msg"].replace("Input should", "should").replace("dictionary", "map")
+    return f"{where}: {words}" if where else words

@@ -1,0 +1,72 @@
+"""Turns one layer of kwargs into pod templates that can be merged."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from jvmpods_api.models import Json
+from jvmpods_api.pod import literal
+from jvmpods_api.reasons import Failure, Reason
+from jvmpods_api.template import TemplateError, check_template, with_task_container
+from jvmpods_coordinator.config.documents import as_json, as_text, read_map
+from jvmpods_coordinator.config.kwargs import PodKwargs
+
+_MAPS_OF_TEXT = ("labels", "annotations", "nodeSelector", "matchLabels", "requests", "limits")
+_TEXT = ("name", "value", "values", "args", "command", "image", "key", "sizeLimit", "subPath")
+# A manifest needs a name and kubectl adds the rest, but none of them says anything about our pods.
+_IGNORED_METADATA = ("name", "generateName", "creationTimestamp")
+
+
+def templates_of(layer: PodKwargs) -> list[Json]:
+    """The layer's `pod_template`, then what its other kwargs say."""
+    return [*([_pod_template(layer.pod_template)] if layer.pod_template else []), _from_kwargs(layer)]
+
+
+def env_entries(env: dict[str, str | None] | dict[str, str]) -> list[Json]:
+    return [{"name": name, "value": literal(value or "")} for name, value in env.items()]
+
+
+def _from_kwargs(layer: PodKwargs) -> Json:
+    fields = {
+        "image": layer.image,
+        "env": env_entries(layer.env),
+        "resources": layer.resources and layer.resources.model_dump(exclude_unset=True),
+    }
+    template = with_task_container(**{key: value for key, value in fields.items() if value})
+    if layer.service_account:
+        template["spec"]["serviceAccountName"] = layer.service_account
+    return template
+
+
+def _pod_template(given: Any) -> Json:
+    manifest = read_map(given, "pod_template") if isinstance(given, str) else given
+    try:
+        if not isinstance(manifest, dict):
+            raise TemplateError("it must be a Pod manifest, or the path of one")
+        if manifest.get("kind", "Pod") != "Pod":
+            raise TemplateError(f"its kind must be Pod, not {manifest['kind']}")
+        template: Json = as_json(_with_text(manifest))
+        for key in ("apiVersion", "kind", "status"):
+            template.pop(key, None)
+        if isinstance(template.get("metadata"), dict):
+            for key in _IGNORED_METADATA:
+                template["metadata"].pop(key, None)
+        check_template(template)
+    except TemplateError as error:
+        source = f"pod_template {given}" if isinstance(given, str) else "pod_template"
+        raise Failure(Reason.INVALID_CONFIG, f"The {source} is not valid: {error}.") from None
+    return {key: part for key, part in template.items() if part is not None}
+
+
+def _with_text(node: Any, is_text: bool = False) -> Any:
+    """Quote the numbers and booleans that stand where Kubernetes takes only text."""
+    if isinstance(node, list):
+        return [_with_text(item, is_text) for item in node]
+    if not isinstance(node, dict):
+        return as_text(node) if is_text else node
+    return {
+        key: _with_text(
+            value, is_text or key in _MAPS_OF_TEXT or (key in _TEXT and not isinstance(value, dict))
+        )
+        for key, value in node.items()
+    }

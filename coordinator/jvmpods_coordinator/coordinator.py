@@ -1,0 +1,143 @@
+"""The class that Airflow is configured with."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import structlog
+from airflow.sdk.coordinators.java import JavaCoordinator
+from airflow.sdk.execution_time.coordinator import BaseCoordinator, TaskLaunchError
+from structlog.typing import FilteringBoundLogger
+
+from jvmpods_api.models import Instance, Purpose, digest
+from jvmpods_api.reasons import Failure, Verdict
+from jvmpods_coordinator import airflow_hooks
+from jvmpods_coordinator.client import client_for
+from jvmpods_coordinator.config.kwargs import Kwargs, validate
+from jvmpods_coordinator.config.layering import Target, choose
+from jvmpods_coordinator.handover import Handover
+from jvmpods_coordinator.installation import installation_id, task_budget
+from jvmpods_coordinator.interruption import unwinding_on_signals
+from jvmpods_coordinator.jars import combined_fingerprint, describe_jars
+from jvmpods_coordinator.jvm_task import JvmTask
+from jvmpods_coordinator.launch import Launch
+from jvmpods_coordinator.order import Order, build_recipe, warmth
+from jvmpods_coordinator.parsing.parse import parse_jar
+from jvmpods_coordinator.parsing.runtime import Addresses
+
+if TYPE_CHECKING:
+    from airflow.sdk.api.client import Client
+    from airflow.sdk.api.datamodels._generated import BundleInfo, TaskInstance
+
+
+class KubernetesJavaCoordinator(JavaCoordinator):
+    """Runs each Java task, and each parse of a native Java Dag, in a pod of its own."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        # Airflow hides a constructor's error, so the kwargs are checked where a task log can say why.
+        self._given = kwargs
+        main_class = kwargs.get("main_class")
+        super().__init__(main_class=main_class if isinstance(main_class, str) else "")
+
+    @cached_property
+    def kwargs(self) -> Kwargs:
+        return validate(Kwargs, self._given)
+
+    def execute_task(
+        self,
+        *,
+        what: TaskInstance,
+        dag_rel_path: str | os.PathLike[str],
+        bundle_info: BundleInfo,
+        client: Client,
+        logger: FilteringBoundLogger | None = None,
+        sentry_integration: str = "",
+        subprocess_logs_to_stdout: bool,
+        **kwargs: Any,
+    ) -> BaseCoordinator.ExecutionResult:
+        began = time.monotonic()
+        log = (logger or structlog.get_logger()).bind(logger="jvmpods")
+        target = Target(bundle_info.name, what.dag_id, what.task_id, what.queue)
+        try:
+            choice = choose(self.kwargs, target)
+            settings, installation = choice.settings, installation_id()
+            with airflow_hooks.task_command(
+                self.kwargs, settings.main_class, what, os.fspath(dag_rel_path), bundle_info, log
+            ) as command:
+                jars = describe_jars(command, settings.jar_volumes)
+                order = Order(
+                    Purpose.TASK,
+                    what.task_id,
+                    build_recipe(choice, command, jars, log.warning),
+                    settings,
+                    jars.to_send,
+                    _instance(what, installation),
+                    warmth(choice, command, target, installation),
+                )
+                with Handover(self._launch(order, client, log, began), log.warning, os.getpid()) as handover:
+                    return airflow_hooks.supervise(
+                        handover,
+                        command.schema_version,
+                        log,
+                        what=what,
+                        dag_rel_path=dag_rel_path,
+                        bundle_info=bundle_info,
+                        client=client,
+                        logger=logger,
+                        sentry_integration=sentry_integration,
+                        subprocess_logs_to_stdout=subprocess_logs_to_stdout,
+                    )
+        except Failure as failure:
+            retryable = failure.finding.reason.verdict is not Verdict.FATAL
+            raise TaskLaunchError(str(failure), retryable=retryable) from None
+
+    def parse_dag(
+        self,
+        *,
+        path: Path,
+        bundle_path: Path,
+        comm_address: tuple[str, int],
+        logs_address: tuple[str, int],
+        report_schema_version: Callable[[str | None], None],
+    ) -> NoReturn:
+        addresses = Addresses(comm_address, logs_address)
+        parse_jar(self.kwargs, path, bundle_path, addresses, report_schema_version)
+
+    def _launch(self, order: Order, client: Client, log: FilteringBoundLogger, began: float) -> Launch:
+        resolved = time.monotonic()
+        task = JvmTask(client_for(self.kwargs), order)
+        budget = task_budget(order.settings.launch_timeout, client)
+        launch = Launch(task, self.kwargs.relay_url, budget, lambda finding: log.info(str(finding)))
+        with unwinding_on_signals():
+            status = launch.run()
+        ready = time.monotonic()
+        log.info(
+            f"Running in Pod {task.namespace}/{status.pod_name}, after a {(status.start or 'cold').lower()} "
+            f"start of {ready - began:.2f} s",
+            node=status.node,
+            jars_fingerprint=combined_fingerprint(order.recipe.jars),
+            find_jars_ms=round((resolved - began) * 1000),
+            submit_ms=round((launch.created_at - resolved) * 1000),
+            wait_for_jvm_ms=round((ready - launch.created_at) * 1000),
+            jvm_boot_ms=round((status.boot_seconds or 0) * 1000),
+        )
+        return launch
+
+
+def _instance(what: TaskInstance, installation: str) -> Instance:
+    map_index = -1 if what.map_index is None else what.map_index
+    ids = what.dag_id, what.run_id, what.task_id, map_index, str(what.region_id), what.region_index
+    return Instance(
+        id=str(what.id),
+        key=digest(installation, *ids),
+        dag_id=what.dag_id,
+        task_id=what.task_id,
+        run_id=what.run_id,
+        map_index=map_index,
+        try_number=what.try_number,
+    )

@@ -1,0 +1,42 @@
+"""Small results that outlast a process. A disk that cannot keep them costs only the work of redoing them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+import tempfile
+import time
+from pathlib import Path
+
+LIFETIME = 24 * 3600
+
+
+def recall(key: str) -> tuple[bytes, float] | None:
+    """Return what was kept, and its age in seconds."""
+    with contextlib.suppress(OSError), (_folder() / key).open("rb") as file:
+        age = time.time() - os.fstat(file.fileno()).st_mtime
+        if age < LIFETIME:
+            return file.read(), age
+    return None
+
+
+def keep(key: str, value: bytes) -> None:
+    with contextlib.suppress(OSError):
+        folder = _folder()
+        partial = folder / f"{key}.{os.getpid()}"
+        partial.write_bytes(value)
+        partial.replace(folder / key)
+        for entry in folder.iterdir():
+            if time.time() - entry.stat().st_mtime > LIFETIME:
+                entry.unlink()
+
+
+def _folder() -> Path:
+    folder = Path(tempfile.gettempdir(), f"jvmpods-cache-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    found = folder.lstat()
+    # Whoever could write here could put Dags into Airflow.
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+        raise PermissionError(f"{folder} is not this user's alone")
+    return folder

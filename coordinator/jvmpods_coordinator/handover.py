@@ -1,0 +1,127 @@
+"""From a ready JVM to the end of its task: the stand-in's ticket, and why a task ended without a word."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import os
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+from jvmpods_api.kube import ApiError
+from jvmpods_api.models import Phase, TaskStatus
+from jvmpods_api.reasons import Failure, Finding, Reason
+from jvmpods_coordinator.launch import Launch, finding_of
+from jvmpods_link.standin import ticket
+
+_VERDICT_PATIENCE = 10.0
+"""The kubelet's word on an OOM kill comes seconds after the JVM's end."""
+_CA_CHECK_INTERVAL = 1.0
+
+
+class Handover:
+    """A context in which the stand-in may run. Leaving it releases the JvmTask, unless all went well."""
+
+    def __init__(self, launch: Launch, warn: Callable[[str], object], parent: int) -> None:
+        self.ticket = ticket.Ticket(tempfile.mkdtemp(prefix="jvmpods-"))
+        self._task = task = launch.task
+        self._pod = f"Pod {task.namespace}/{launch.status.pod_name}"
+        self._warn = warn
+        self._ending: Finding | None = None
+        self._left = threading.Event()
+        self.ticket.set_ca(launch.relay.ca)
+        self.ticket.issue(
+            {
+                "url": launch.relay.url,
+                "secret": task.secret,
+                "task": task.reference,
+                "parent": parent,
+                "reconnectTimeout": task.order.settings.reconnect_timeout,
+                "taskTimeout": task.order.settings.task_timeout,
+            }
+        )
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._keep_ca_fresh, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._left.set()
+        clean = (self.ticket.outcome() or {}).get("exit", {}).get("code") == 0
+        self.ticket.discard()
+        try:
+            if self._ending or not clean:
+                self._task.release(self._ending or Finding(Reason.CANCELLED, "Airflow ended the task."))
+        except (ApiError, Failure) as error:
+            self._warn(f"Cannot release {self._task}: {error}. The operator removes it by itself.")
+
+    @property
+    def command(self) -> list[str]:
+        # Isolated and without site-packages, which makes it start in a fraction of the time.
+        script = Path(ticket.__file__).with_name("__main__.py")
+        return [sys.executable, "-I", "-S", str(script), self.ticket.folder, _import_path()]
+
+    @property
+    def jvm_exit_seen(self) -> bool:
+        return isinstance((self.ticket.outcome() or {}).get("exit", {}).get("code"), int)
+
+    def explain(self, patience: float = _VERDICT_PATIENCE) -> Finding:
+        """Say why the stand-in ended without the JVM's final message."""
+        self._ending = self._diagnose(patience)
+        return self._ending
+
+    def _diagnose(self, patience: float) -> Finding:
+        outcome = self.ticket.outcome()
+        if outcome is None:
+            return Finding(Reason.LINK_LOST, f"The worker's stand-in process for {self._pod} was killed.")
+        report = outcome.get("exit")
+        if report and report["code"] == 0 and not report["cause"]:
+            return Finding(
+                Reason.NO_FINAL_MESSAGE,
+                f"The JVM in {self._pod} exited with code 0 before it reported the task's outcome. Return "
+                "from the task instead of calling System.exit.",
+            )
+        told = TaskStatus.model_validate(outcome["status"]) if outcome.get("status") else None
+        status = told or self._await_verdict(patience if report else 0)
+        if status and status.phase is Phase.FAILED:
+            return finding_of(status)
+        if report is None:
+            known = f" {status.message}" if status and status.message else ""
+            return Finding(Reason.LINK_LOST, f"Lost the JVM in {self._pod}: {outcome['lost']}.{known}")
+        if report["cause"] == "task-timeout":
+            return Finding(Reason.TASK_TIMEOUT, f"The JVM in {self._pod} ran past `task_timeout`.")
+        how = "was killed" if report["code"] is None else f"exited with code {report['code']}"
+        return Finding(
+            Reason.JVM_EXITED, f"The JVM in {self._pod} {how}. The operator gave no reason in time."
+        )
+
+    def _await_verdict(self, patience: float) -> TaskStatus | None:
+        deadline, pause, status = time.monotonic() + patience, 0.02, None
+        while True:
+            with contextlib.suppress(ApiError, Failure):
+                status = self._task.read(timeout=2)
+                if status is None or status.phase.terminal:
+                    return status
+            if time.monotonic() + pause > deadline:
+                return status
+            time.sleep(pause)
+            pause = min(pause * 1.5, 0.5)
+
+    def _keep_ca_fresh(self) -> None:
+        while not self._left.wait(_CA_CHECK_INTERVAL):
+            with contextlib.suppress(ApiError, Failure, OSError):
+                if self.ticket.take_doubt() and (status := self._task.read()) and status.relay:
+                    self.ticket.set_ca(status.relay.ca)
+
+
+@cache
+def _import_path() -> str:
+    specs = map(importlib.util.find_spec, ("jvmpods_link", "wsproto", "h11"))
+    folders = (str(Path(spec.origin).parents[1]) for spec in specs if spec and spec.origin)
+    return os.pathsep.join(dict.fromkeys(folders))

@@ -1,0 +1,79 @@
+"""Everything that a launch asks of the operator, worked out without a cluster."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from jvmpods_api.merge import merge
+from jvmpods_api.models import Instance, Purpose, Recipe, Warmth, digest
+from jvmpods_api.pod import PodSettings, build_pod
+from jvmpods_api.reasons import Failure, Reason
+from jvmpods_api.template import TemplateError, task_container, with_task_container
+from jvmpods_coordinator.config.files import only_on_worker, read_files
+from jvmpods_coordinator.config.kwargs import PodKwargs
+from jvmpods_coordinator.config.layering import PodChoice, Target
+from jvmpods_coordinator.config.memory import default_requests, heap_flags
+from jvmpods_coordinator.config.templates import env_entries
+from jvmpods_coordinator.jars import JarSet, JavaCommand
+
+MAX_TEMPLATE_SIZE = 256 * 1024
+
+
+@dataclass(frozen=True)
+class Order:
+    purpose: Purpose
+    name_hint: str
+    recipe: Recipe
+    settings: PodKwargs
+    to_send: dict[str, str]
+    instance: Instance | None = None
+    warm: Warmth | None = None
+
+
+def build_recipe(
+    choice: PodChoice, command: JavaCommand, jars: JarSet, warn: Callable[[str], object]
+) -> Recipe:
+    settings, container = choice.settings, task_container(choice.template)
+    if (size := len(json.dumps(choice.template))) > MAX_TEMPLATE_SIZE:
+        raise Failure(
+            Reason.INVALID_CONFIG,
+            f"`pod_template` and `env` have {size:,} bytes, and the limit is {MAX_TEMPLATE_SIZE:,}. Move "
+            "large values into a ConfigMap.",
+        )
+    defaults = with_task_container(
+        env=env_entries(command.env), resources={"requests": default_requests(container)}
+    )
+    recipe = Recipe(
+        template=merge(defaults, choice.template, keep_nulls=True),
+        java_executable=settings.java_executable,
+        jvm_args=[*heap_flags(container, settings.jvm_args, warn), *settings.jvm_args],
+        main_class=command.main_class,
+        jars=jars.jars,
+        jar_volumes=jars.volumes,
+        files=read_files(settings.files),
+        image_has_shell=settings.image_has_shell,
+        startup_timeout_seconds=settings.task_startup_timeout,
+        reconnect_timeout_seconds=settings.reconnect_timeout,
+    )
+    try:
+        mounts = task_container(build_pod(recipe, PodSettings(), {}))["volumeMounts"]
+    except TemplateError as error:
+        raise Failure(Reason.INVALID_CONFIG, f"The pod cannot be built: {error}.") from None
+    shared = [mount["mountPath"] for mount in mounts if mount.get("name") != "jvmpods-tmp"]
+    for path in only_on_worker(settings.jvm_args, shared):
+        warn(f"jvm_args names {path}, a file of the worker. Unless the image has it too, list it in `files`.")
+    return recipe
+
+
+def warmth(choice: PodChoice, command: JavaCommand, target: Target, installation: str) -> Warmth | None:
+    settings = choice.settings
+    if not settings.warm_pods:
+        return None
+    return Warmth(
+        pods=settings.warm_pods,
+        idle_timeout_seconds=settings.warm_idle_timeout,
+        max_age_seconds=settings.warm_max_age,
+        lineage=digest(installation, command.bundle, command.main_class, target.queue, choice.matches),
+    )

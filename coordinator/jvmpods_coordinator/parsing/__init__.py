@@ -1,0 +1,1 @@
+"""Parses of native Java Dags."""
