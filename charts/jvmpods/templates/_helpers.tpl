@@ -57,6 +57,15 @@ jvmpods.dev/operator: {{ include "jvmpods.name" . | quote }}
 {{- uniq $subjects | toJson -}}
 {{- end }}
 
+{{/* JSON: the pull Secrets' names, whether each is given as `x` or as `name: x`. */}}
+{{- define "jvmpods.pullSecrets" -}}
+{{- $names := list -}}
+{{- range .Values.imagePullSecrets -}}
+{{- if kindIs "map" . }}{{ $names = append $names .name }}{{ else }}{{ $names = append $names . }}{{ end -}}
+{{- end -}}
+{{- toJson $names -}}
+{{- end }}
+
 {{- define "jvmpods.relayUrl" -}}
 wss://{{ include "jvmpods.name" . }}.{{ .Release.Namespace }}.svc:8443
 {{- end }}
@@ -75,7 +84,7 @@ enableServiceLinks: false
 {{- $_ := set $context "runAsUser" .Values.runAsUser }}
 {{- end }}
 securityContext: {{- toYaml $context | nindent 2 }}
-{{- with .Values.imagePullSecrets }}
+{{- with include "jvmpods.pullSecrets" . | fromJsonArray }}
 imagePullSecrets:
   {{- range . }}
   - name: {{ quote . }}

@@ -5,7 +5,7 @@
   "sidecarImage" (include "jvmpods.image" .)
   "sidecarPullPolicy" .Values.imagePullPolicy
   "sidecarResources" (.Values.sidecar.resources | default dict)
-  "pullSecrets" (.Values.imagePullSecrets | default list)
+  "pullSecrets" (include "jvmpods.pullSecrets" . | fromJsonArray)
   "runAsUser" .Values.runAsUser
   "relayUrl" (include "jvmpods.relayUrl" .)
   "caConfigMap" (printf "%s-ca" $name) }}
