@@ -1,0 +1,46 @@
+name: Test
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_call:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    name: On ${{ matrix.cluster }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        # kind has a real kubelet. Only embedded runs the tests that control the node.
+        cluster: [kind, embedded]
+    env:
+      JVMPODS_CLUSTER: ${{ matrix.cluster }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - name: Install kind
+        if: matrix.cluster == 'kind'
+        uses: helm/kind-action@v1
+        with:
+          install_only: true
+      - name: Allow the user namespaces that the process node needs
+        if: matrix.cluster == 'embedded'
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: make test
+      - name: Keep the cluster's logs
+        if: failure()
+        uses: actions/upload-artifact@v4
+        with:
+          name: logs-${{ matrix.cluster }}
+          path: build/logs
+          retention-days: 7
