@@ -72,6 +72,11 @@ def log(event: str, level: str = "info", *, reply_field: str | None = None, **ex
     return {"op": "log", "text": event, "level": level, "field": reply_field, "extra": extra}
 
 
+def jul(text: str, level: str = "INFO") -> Step:
+    """Log through java.util.logging, which goes wherever the JVM's own configuration sends it."""
+    return {"op": "jul", "text": text, "level": level}
+
+
 def log_clock() -> Step:
     """Log `clock` with `booted_us`, `connected_us`, `first_frame_us`, `task_us` and `now_us`.
 

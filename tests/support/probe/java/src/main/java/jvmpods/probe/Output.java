@@ -4,6 +4,8 @@ import com.fasterxml.jackson.databind.JsonNode;
 import java.io.IOException;
 import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
+import java.util.logging.Level;
+import java.util.logging.Logger;
 
 /** Steps that write to "stdout", "stderr" or "log". Always UTF-8, whatever the locale. */
 final class Output {
@@ -18,6 +20,10 @@ final class Output {
 
   static void writeBytes(JsonNode step) throws IOException {
     send(step.get("to").asText(), step.get("base64").binaryValue());
+  }
+
+  static void logThroughJul(JsonNode step) {
+    Logger.getLogger("probe").log(Level.parse(step.get("level").asText()), step.get("text").asText());
   }
 
   static void numberedLines(Session session, JsonNode step) throws IOException {

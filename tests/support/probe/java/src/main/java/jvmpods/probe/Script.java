@@ -67,6 +67,9 @@ final class Script {
       case "log":
         session.log(step.get("level").asText(), text(step), (ObjectNode) step.get("extra"));
         break;
+      case "jul":
+        Output.logThroughJul(step);
+        break;
       case "log_clock":
         Report.logClock(session);
         break;
