@@ -6,9 +6,11 @@ import json
 import os
 import subprocess
 from typing import Any
+from unittest import mock
 
 import yaml
 
+from jvmpods_operator.settings import Settings
 from tests.support.cluster.api import Object
 from tests.support.release import CHART
 from tests.support.tools import program
@@ -79,3 +81,12 @@ def the(objects: list[Object], kind: str, name: str = "jvmpods", namespace: str 
         if (item["metadata"]["name"], item["metadata"]["namespace"]) == (name, namespace)
     ]
     return found
+
+
+def settings_of(objects: list[Object]) -> Settings:
+    """Read the Deployment's variables as the operator does."""
+    (container,) = the(objects, "Deployment")["spec"]["template"]["spec"]["containers"]
+    variables = {entry["name"]: entry.get("value", "from the pod") for entry in container["env"]}
+    assert {name.removeprefix("JVMPODS_").lower() for name in variables} <= Settings.model_fields.keys()
+    with mock.patch.dict(os.environ, variables, clear=True):
+        return Settings()

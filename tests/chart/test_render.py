@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 import tomllib
-from unittest import mock
 
 import pytest
 import yaml
@@ -18,7 +16,7 @@ from jvmpods_api.reasons import Reason
 from jvmpods_api.template import TemplateError, check_template
 from jvmpods_operator import metrics
 from jvmpods_operator.settings import Policy, Settings
-from tests.chart.rendering import EVERYTHING, NAMESPACE, Refused, of_kind, render, template, the
+from tests.chart.rendering import EVERYTHING, NAMESPACE, Refused, of_kind, render, settings_of, template, the
 from tests.support.release import CHART
 from tests.support.tools import ROOT
 
@@ -31,14 +29,6 @@ def default():
 @pytest.fixture(scope="module")
 def everything():
     return render(EVERYTHING)
-
-
-def settings_of(objects) -> Settings:
-    (container,) = the(objects, "Deployment")["spec"]["template"]["spec"]["containers"]
-    variables = {entry["name"]: entry.get("value", "from the pod") for entry in container["env"]}
-    assert {name.removeprefix("JVMPODS_").lower() for name in variables} <= Settings.model_fields.keys()
-    with mock.patch.dict(os.environ, variables, clear=True):
-        return Settings()
 
 
 def test_renders_the_same_every_time():
