@@ -1,10 +1,15 @@
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import pytest
 
+from tests.support import probe
+from tests.support.airflow.supervised import Supervised
 from tests.support.cluster import Cluster, start_cluster
+from tests.support.release import Release, install
+from tests.support.site import PRELOAD, Site
 
 
 @pytest.fixture(scope="session")
@@ -18,3 +23,41 @@ def namespace(cluster: Cluster) -> Iterator[str]:
     name = cluster.create_namespace()
     yield name
     cluster.delete_namespace(name)
+
+
+@pytest.fixture(scope="session")
+def shared_release(cluster: Cluster) -> Iterator[Release]:
+    """For tests that leave the operator and the namespace's rules alone."""
+    name = cluster.create_namespace(labels={"pod-security.kubernetes.io/enforce": "restricted"})
+    yield install(cluster, name, {"policy": {"secrets": ["allowed-*"]}, "workerGraceSeconds": 10})
+    cluster.delete_namespace(name)
+
+
+@pytest.fixture(scope="session")
+def fork_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Supervised]:
+    with Supervised(tmp_path_factory.mktemp("supervised"), preload=PRELOAD) as server:
+        yield server
+
+
+@pytest.fixture
+def supervised(fork_server: Supervised) -> Iterator[Supervised]:
+    yield fork_server
+    fork_server.close_workers()
+
+
+@pytest.fixture(scope="session")
+def probe_bundle(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    return probe.write_jar(tmp_path_factory.mktemp("bundle") / "probe.jar").parent
+
+
+@pytest.fixture
+def site(shared_release: Release, supervised: Supervised, probe_bundle: Path) -> Site:
+    return Site(shared_release, supervised, probe_bundle)
+
+
+@pytest.fixture
+def new_site(
+    cluster: Cluster, namespace: str, supervised: Supervised, probe_bundle: Path
+) -> Callable[..., Site]:
+    """Install a release of the test's own, with those chart values."""
+    return lambda **values: Site(install(cluster, namespace, values), supervised, probe_bundle)

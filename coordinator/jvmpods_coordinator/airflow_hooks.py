@@ -153,7 +153,7 @@ class _StandInProcess(_subprocess._PopenActivitySubprocess):
         elif self._terminal_state != SERVER_TERMINATED and not self._handover.jvm_exit_seen:
             # Losing a pod after the JVM's final message must not overturn that message.
             self._exit_code = 0
-        super().update_task_state_if_needed()
+        super().update_task_state_if_needed()  # type: ignore[no-untyped-call]
 
     def _service_subprocess(
         self, max_wait_time: float, raise_on_timeout: bool = False, expect_signal: int | None = None

@@ -66,7 +66,7 @@ class Launch:
                 self._follow(poller)
         except BaseException as error:
             stopped = Finding(Reason.CANCELLED, "The worker was stopped while it waited.")
-            self._withdraw(error.finding if isinstance(error, Failure) else stopped)
+            self.withdraw(error.finding if isinstance(error, Failure) else stopped)
             raise
         finally:
             if self._uplink:
@@ -143,7 +143,7 @@ class Launch:
         status = self.status
         if status.phase is Phase.FAILED:
             finding = finding_of(status)
-            raise Failure(finding.reason, f"{finding.message} {self._relay_trouble() or ''}".strip())
+            raise Failure(finding.reason, f"{finding.message} {self.relay_trouble() or ''}".strip())
         # Ready is of no use to a worker that cannot reach the relay.
         return status.phase is Phase.SUCCEEDED or (status.phase is Phase.READY and self._told_by_relay)
 
@@ -157,7 +157,7 @@ class Launch:
         if self.status.reason is None:
             if slow and not (self._waiting_for and self._waiting_for.reason is Reason.API_UNAVAILABLE):
                 self._heed(Finding(Reason.WAITING_FOR_OPERATOR, f"No operator has taken up {self.task} yet."))
-        elif words := self._relay_trouble():
+        elif words := self.relay_trouble():
             if slow:
                 self._heed(Finding(Reason.RELAY_UNREACHABLE, words))
         elif self.status.phase is Phase.PENDING:
@@ -165,7 +165,7 @@ class Launch:
             if slow or finding.reason.verdict is Verdict.WAIT:
                 self._heed(finding)
 
-    def _relay_trouble(self) -> str | None:
+    def relay_trouble(self) -> str | None:
         if self._uplink is None or self._uplink.problem is None or self._uplink.dismissed:
             return None
         return (
@@ -202,7 +202,7 @@ class Launch:
             words = f"{self.task} had no JVM after {budget.seconds:.0f} s, the limit set by {budget.origin}."
             raise Failure(budget.reason, f"{words} It was waiting for: {last}" if last else words)
 
-    def _withdraw(self, finding: Finding) -> None:
+    def withdraw(self, finding: Finding) -> None:
         try:
             if self.status.reason is None and finding.reason is not Reason.CANCELLED:
                 # There may be no operator to clean it up.

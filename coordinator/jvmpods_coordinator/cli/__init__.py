@@ -1,0 +1,22 @@
+"""The `jvmpods` command. Only what a command needs of Airflow is imported, and only when it runs."""
+
+from __future__ import annotations
+
+import click
+
+from jvmpods_api import __version__
+from jvmpods_coordinator.cli.doctor import doctor
+from jvmpods_coordinator.cli.render import render
+from jvmpods_coordinator.cli.status import status
+from jvmpods_coordinator.cli.warm import warm
+
+
+@click.group(
+    commands=[doctor, render, status, warm], context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(__version__, prog_name="jvmpods")
+def main() -> None:
+    """Check and inspect the running of Airflow's Java tasks in pods.
+
+    Exit codes: 0 for success, 1 for a fault that was found, 2 for a wrong command line.
+    """

@@ -1,0 +1,94 @@
+"""What the commands share: their options, and how results and errors reach the caller."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from jvmpods_api.reasons import Failure
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+@dataclass(frozen=True)
+class Result:
+    data: Any
+    text: str
+    ok: bool = True
+
+
+def command(plain: str = "text") -> Callable[[Callable[..., Result]], click.Command]:
+    """Make a command of a function that returns a `Result` or raises `Failure`."""
+
+    def decorate(work: Callable[..., Result]) -> click.Command:
+        @functools.wraps(work)
+        def run(output: str, **options: Any) -> None:
+            try:
+                # Airflow logs to stdout, which must hold nothing but the result.
+                with contextlib.redirect_stdout(sys.stderr):
+                    result = work(**options)
+            except Failure as failure:
+                if output == "json":
+                    click.echo(
+                        json.dumps({"reason": failure.finding.reason, "error": failure.finding.message})
+                    )
+                raise click.ClickException(str(failure)) from None
+            click.echo(json.dumps(result.data, indent=2) if output == "json" else result.text)
+            sys.exit(0 if result.ok else 1)
+
+        shared = _options(
+            click.option(
+                "--kwargs",
+                "kwargs_file",
+                metavar="FILE",
+                help="The kwargs as JSON or YAML. By default they come from Airflow's configuration.",
+            ),
+            click.option(
+                "--coordinator", metavar="KEY", help="Which of [sdk] coordinators, if there are several."
+            ),
+            click.option(
+                "-o", "--output", type=click.Choice([plain, "json"]), default=plain, show_default=True
+            ),
+        )
+        return click.command()(shared(run))
+
+    return decorate
+
+
+def task_options(*, ids_required: bool = False) -> Decorator:
+    """They choose the overrides and the JARs, as a task would."""
+    return _options(
+        click.option("--dag-id", required=ids_required),
+        click.option("--task-id", required=ids_required),
+        click.option("--queue", help="By default the first that is routed to the coordinator, or java."),
+        click.option(
+            "--bundle",
+            "bundle_dir",
+            type=click.Path(exists=True, file_okay=False, path_type=Path),
+            help="A folder of JARs. By default they are found as a task's would be.",
+        ),
+        click.option("--bundle-name", help="The Dag bundle. By default Airflow's first."),
+        click.option("--jar", help="For a native Dag: its JAR, as a path within the bundle."),
+    )
+
+
+def warn(words: str) -> None:
+    click.echo(f"Warning: {words}", err=True)
+
+
+def table(rows: Sequence[Sequence[object]]) -> str:
+    cells = [["-" if cell is None else " ".join(str(cell).split()) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def _options(*options: Decorator) -> Decorator:
+    return lambda function: functools.reduce(lambda inner, option: option(inner), reversed(options), function)

@@ -1,0 +1,200 @@
+"""`jvmpods doctor`: checks what usually goes wrong, in the order in which a task would meet it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Any
+
+import click
+
+from jvmpods_api import __version__
+from jvmpods_api.kube import ApiError
+from jvmpods_api.models import API_VERSION, GROUP, Purpose
+from jvmpods_api.reasons import Failure, Finding, Reason
+from jvmpods_coordinator.cli import source
+from jvmpods_coordinator.cli.command import Result, command, task_options
+from jvmpods_coordinator.cli.rehearsal import NoBundle, Rehearsal
+from jvmpods_coordinator.client import client_for
+from jvmpods_coordinator.config.layering import read_layers
+from jvmpods_coordinator.config.templates import templates_of
+from jvmpods_coordinator.jars import combined_fingerprint
+from jvmpods_coordinator.jvm_task import JvmTask
+from jvmpods_coordinator.launch import Budget, Launch
+
+_PING_TIMEOUT = 15.0
+_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+
+
+class _Skip(Exception):
+    pass
+
+
+@command()
+@task_options()
+@click.option(
+    "--timeout",
+    type=click.FloatRange(1, 86400),
+    default=120,
+    show_default=True,
+    help="Seconds for the probe.",
+)
+def doctor(kwargs_file: str | None, coordinator: str | None, timeout: float, **task: Any) -> Result:
+    """Check the set-up, from the kwargs to a real pod, and say how to mend what is wrong."""
+    checks = _Doctor(
+        lambda: Rehearsal(source.load(kwargs_file, coordinator, task["queue"]), **task), timeout
+    ).run()
+    ok = all(check["status"] != "failed" for check in checks)
+    lines = [f"{check['status']:<8} {check['name']:<9} {check['message']}" for check in checks]
+    return Result({"ok": ok, "checks": checks}, "\n".join(lines), ok)
+
+
+class _Doctor:
+    def __init__(self, load: Callable[[], Rehearsal], timeout: float) -> None:
+        self._load = load
+        self._timeout = timeout
+        self._warnings: list[str] = []
+
+    def run(self) -> list[dict[str, str]]:
+        steps: list[tuple[str, Callable[[], str], tuple[str, ...]]] = [
+            ("kwargs", self._kwargs, ()),
+            ("routing", self._routing, ("kwargs",)),
+            ("airflow", self._airflow, ("kwargs",)),
+            ("crds", self._crds, ("kwargs",)),
+            ("rights", self._rights, ("crds",)),
+            ("operator", self._operator, ("rights",)),
+            ("relay", self._relay, ("operator",)),
+            ("jars", self._jars, ("kwargs",)),
+            ("probe", self._probe, ("relay", "jars")),
+        ]
+        checks: list[dict[str, str]] = []
+        passed: set[str] = set()
+        for name, step, needs in steps:
+            self._warnings.clear()
+            try:
+                if lacking := [need for need in needs if need not in passed]:
+                    raise _Skip(f"It needs the check {lacking[0]} to pass.")
+                message = step()
+            except _Skip as skip:
+                status, message = "skipped", str(skip)
+            except Failure as failure:
+                status, message = "failed", str(failure)
+            except ApiError as error:
+                status, message = "failed", f"{error.message}. Check `kubeconfig` and the network."
+            else:
+                passed.add(name)
+                status, message = ("warning", " ".join(self._warnings)) if self._warnings else ("ok", message)
+            checks.append({"name": name, "status": status, "message": message})
+        return checks
+
+    def _kwargs(self) -> str:
+        self._rehearsal = self._load()
+        self._source = self._rehearsal.source
+        self._ping = self._rehearsal.order_without_jars(Purpose.PING, self._warnings.append)
+        for layer in read_layers(self._source.kwargs):
+            for override in layer.overrides:
+                templates_of(override)
+        return "They are valid."
+
+    def _routing(self) -> str:
+        key, queues = self._source.key, self._source.queues
+        if key is None:
+            raise _Skip("The kwargs are from a file, not from Airflow's configuration.")
+        if not queues:
+            cure = f'Set [sdk] queue_to_coordinator to {{"java": "{key}"}}, and give the tasks that queue.'
+            raise Failure(Reason.INVALID_CONFIG, f"No queue leads to the coordinator {key}. {cure}")
+        return f"These queues lead to {key}: {', '.join(queues)}."
+
+    def _airflow(self) -> str:
+        if not source.has_airflow():
+            raise _Skip("Airflow is not installed here.")
+        found = version("apache-airflow-core")
+        series = tuple(int(part) for part in found.split(".")[:2])
+        if series < (3, 4):
+            raise Failure(Reason.VERSION_SKEW, f"Airflow is {found}. Upgrade it to 3.4.")
+        if series > (3, 4):
+            self._warnings.append(f"Airflow is {found}, and jvmpods {__version__} is tested with 3.4 alone.")
+        from airflow.sdk.configuration import conf
+
+        settings = self._ping.settings
+        for kwarg, seconds, option in (
+            ("launch_timeout", settings.launch_timeout, "task_queued_timeout"),
+            ("reconnect_timeout", settings.reconnect_timeout, "task_instance_heartbeat_timeout"),
+        ):
+            if 0 < (limit := conf.getfloat("scheduler", option)) <= seconds:
+                self._warnings.append(
+                    f"`{kwarg}` ({seconds:g} s) is not below [scheduler] {option} ({limit:g} s): lower the "
+                    "one or raise the other."
+                )
+        return f"Airflow is {found}, and its timeouts suit the kwargs."
+
+    def _crds(self) -> str:
+        self._client = client_for(self._source.kwargs)
+        try:
+            served = {
+                entry["name"] for entry in self._client.request("GET", f"/apis/{API_VERSION}")["resources"]
+            }
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            served = set()
+        if missing := {"jvmtasks", "jvmpools"} - served:
+            words = f"The cluster does not serve {' or '.join(sorted(missing))} of {API_VERSION}."
+            raise Failure(Reason.CRD_MISSING, f"{words} Install the jvmpods chart, with its CRDs.")
+        return f"The cluster serves {API_VERSION}."
+
+    def _rights(self) -> str:
+        namespace = self._ping.settings.namespace or self._client.namespace
+        asked = {"group": GROUP, "resource": "jvmtasks", "namespace": namespace}
+        reviews = {
+            verb: self._client.request(
+                "POST", _REVIEWS, {"spec": {"resourceAttributes": {**asked, "verb": verb}}}
+            )
+            for verb in ("create", "get", "patch", "delete")
+        }
+        if denied := [verb for verb, review in reviews.items() if not review["status"]["allowed"]]:
+            raise Failure(
+                Reason.ACCESS_DENIED,
+                f"This account may not {' or '.join(denied)} jvmtasks in {namespace}. List it in the chart's "
+                "airflow.serviceAccounts, and the namespace in taskNamespaces unless it is the chart's own.",
+            )
+        return f"This account may run JvmTasks in {namespace}."
+
+    def _operator(self) -> str:
+        """One Ping answers this check and the next: its status is the operator's, and its end the relay's."""
+        budget = Budget(min(self._timeout, _PING_TIMEOUT), origin="the doctor")
+        task = JvmTask(self._client, self._ping)
+        self._pinged = launch = Launch(task, self._source.kwargs.relay_url, budget, lambda finding: None)
+        try:
+            launch.run()
+            launch.withdraw(Finding(Reason.COMPLETED, "The doctor has its answer."))
+        except Failure:
+            if launch.status.reason not in (Reason.AWAITING_WORKER, Reason.ABANDONED):
+                raise
+        if (found := launch.relay.operator_version) != __version__:
+            self._warnings.append(
+                f"The operator is {found}, and this worker {__version__}. Upgrade the older."
+            )
+        return f"Version {found} is running."
+
+    def _relay(self) -> str:
+        if self._pinged.status.reason != Reason.COMPLETED:
+            raise Failure(
+                Reason.RELAY_UNREACHABLE, self._pinged.relay_trouble() or "The relay did not answer."
+            )
+        return f"Reached {self._pinged.relay.url} over verified TLS."
+
+    def _jars(self) -> str:
+        try:
+            self._order = self._rehearsal.order(Purpose.PROBE, lambda words: None)
+        except NoBundle as lack:
+            raise _Skip(lack.finding.message) from None
+        recipe = self._order.recipe
+        return (
+            f"{len(recipe.jars)} on the classpath, of which {len(recipe.sent_jars)} are sent. "
+            f"The main class is {recipe.main_class}, and the fingerprint {combined_fingerprint(recipe.jars)}."
+        )
+
+    def _probe(self) -> str:
+        _, status = self._rehearsal.launch(self._order, self._timeout)
+        return f"Pod {status.pod_name} found the JARs, and its JVM connected in {status.boot_seconds} s."

@@ -1,0 +1,80 @@
+"""`jvmpods status`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from jvmpods_api.kube import ApiError, Resource
+from jvmpods_api.models import Json
+from jvmpods_api.reasons import Failure, Reason
+from jvmpods_coordinator.cli import source
+from jvmpods_coordinator.cli.command import Result, command, table
+from jvmpods_coordinator.client import Client, client_for
+from jvmpods_coordinator.config.layering import read_layers
+
+_POOL_FIELDS = {
+    "desired": "spec.replicas",
+    "ready": "status.ready",
+    "busy": "status.busy",
+    "main_class": "spec.pod.mainClass",
+}
+_TASK_FIELDS = {
+    "dag_id": "spec.instance.dagId",
+    "task_id": "spec.instance.taskId",
+    "phase": "status.phase",
+    "start": "status.start",
+    "pod": "status.podName",
+}
+
+
+@command()
+@click.option("-n", "--namespace", help="By default each that the kwargs name.")
+def status(kwargs_file: str | None, coordinator: str | None, namespace: str | None) -> Result:
+    """Show pools and tasks, with their reasons."""
+    kwargs = source.load(kwargs_file, coordinator).kwargs
+    client = client_for(kwargs)
+    layers = read_layers(kwargs)
+    default = next((layer.namespace for layer in reversed(layers) if layer.namespace), client.namespace)
+    others = [entry.namespace for layer in layers for entry in layer.overrides if entry.namespace]
+    namespaces = [namespace] if namespace else list(dict.fromkeys([default, *others]))
+    data = {
+        "pools": _rows(client, Resource.POOLS, namespaces, _POOL_FIELDS),
+        "tasks": _rows(client, Resource.TASKS, namespaces, _TASK_FIELDS),
+    }
+    sections = [
+        f"{kind.capitalize()}\n"
+        + table([[key.upper() for key in rows[0]], *(list(row.values()) for row in rows)])
+        if rows
+        else f"No {kind} in {', '.join(namespaces)}."
+        for kind, rows in data.items()
+    ]
+    return Result(data, "\n\n".join(sections))
+
+
+def _rows(client: Client, resource: Resource, namespaces: list[str], fields: dict[str, str]) -> list[Json]:
+    columns = {
+        "namespace": "metadata.namespace",
+        "name": "metadata.name",
+        **fields,
+        "reason": "status.reason",
+        "message": "status.message",
+    }
+    try:
+        items = [item for name in namespaces for item in client.request("GET", resource.path(name))["items"]]
+    except ApiError as error:
+        reason = {403: Reason.ACCESS_DENIED, 404: Reason.CRD_MISSING}.get(
+            error.status, Reason.API_UNAVAILABLE
+        )
+        raise Failure(
+            reason, f"Cannot list {resource.value[1]}: {error.message}. Run `jvmpods doctor`."
+        ) from None
+    items.sort(key=lambda item: item["metadata"]["creationTimestamp"])
+    return [{column: _dig(item, path) for column, path in columns.items()} for item in items]
+
+
+def _dig(node: Any, path: str) -> Any:
+    for key in path.split("."):
+        node = (node or {}).get(key)
+    return node

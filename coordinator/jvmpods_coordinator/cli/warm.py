@@ -1,0 +1,36 @@
+"""`jvmpods warm`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from jvmpods_api import names
+from jvmpods_api.models import Purpose
+from jvmpods_api.reasons import Failure, Reason
+from jvmpods_coordinator.cli import source
+from jvmpods_coordinator.cli.command import Result, command, task_options
+from jvmpods_coordinator.cli.rehearsal import Rehearsal
+
+
+@command()
+@task_options()
+@click.option("--timeout", type=click.FloatRange(1, 86400), default=300, show_default=True, help="Seconds.")
+def warm(kwargs_file: str | None, coordinator: str | None, timeout: float, **task: Any) -> Result:
+    """Fill a pool ahead of its first task, and wait until its JVMs are ready.
+
+    Run it where a worker runs: a pool serves only tasks with the same JARs and Airflow settings.
+    """
+    rehearsal = Rehearsal(source.load(kwargs_file, coordinator, task["queue"]), **task)
+    order = rehearsal.order(Purpose.WARM)
+    if order.warm is None:
+        cure = "Set it, or name a task whose override does with --dag-id and --task-id."
+        raise Failure(Reason.INVALID_CONFIG, f"`warm_pods` is 0, so tasks would not use a pool. {cure}")
+    launch, status = rehearsal.launch(order, timeout)
+    data = {
+        "namespace": launch.task.namespace,
+        "pool": names.pool_name(order.recipe.key),
+        "ready": order.warm.pods,
+    }
+    return Result(data, status.message or "")
