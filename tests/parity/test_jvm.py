@@ -1,0 +1,37 @@
+"""Which JVM runs, and with which arguments."""
+
+from tests.parity.comparison import SIDES, Pair
+from tests.support.probe import steps
+from tests.support.site import QUICK_JVM
+
+
+def test_jvm_args_arrive_as_typed(both):
+    arguments = [
+        "-Xmx96m",
+        "-Dspaces= a  b ",
+        "-Dquotes='a' \"b\" `c`",
+        "-Dshell=a;b&c|d>e *",
+        # Airflow itself would expand $HOME, on the worker.
+        "-Ddollars=$(HOME) $$(HOME) $NOT_SET $$",
+        "-Dlines=a\nb\\n",
+        "-Dempty=",
+    ]
+    result = both.start([steps.report("jvm_args")], kwargs={"jvm_args": arguments}).same()
+
+    assert result.xcoms["jvm_args"] == [*QUICK_JVM, *arguments]
+
+
+def test_two_queues_lead_to_java_17_and_21(both, coordinators, probe_on_volume):
+    def worker(side):
+        config = {
+            "sdk.coordinators": {f"jdk{java}": coordinators.entry(side, java=java) for java in (17, 21)},
+            "sdk.queue_to_coordinator": {"old": "jdk17", "new": "jdk21"},
+        }
+        return both.airflow.worker(bundle=probe_on_volume, config=config)
+
+    workers = {side: worker(side) for side in SIDES}
+    for queue, java in [("old", "17"), ("new", "21")]:
+        task = {"script": [steps.report("java_version")], "queue": queue}
+        for result in Pair(*(workers[side].start(**task, run_id=side) for side in SIDES)).results():
+            # An image's patch release need not be the worker's.
+            assert (result.state, result.xcoms["java_version"].split(".")[0]) == ("success", java)
