@@ -5,6 +5,9 @@ from __future__ import annotations
 from prometheus_client import Counter, Gauge, Histogram, Info
 
 from jvmpods_api import __version__
+from jvmpods_api.models import Purpose, Start
+from jvmpods_api.reasons import Reason, Verdict
+from jvmpods_link.contract import Role
 
 Info("jvmpods_build", "The operator's version").info({"version": __version__})
 
@@ -25,3 +28,19 @@ RELAY_REFUSALS = Counter("jvmpods_relay_refusals", "Connections refused or cut o
 JAR_CACHE_BYTES = Gauge("jvmpods_jar_cache_bytes", "Size of the cache of sent JARs")
 JAR_UPLOAD_BYTES = Counter("jvmpods_jar_upload_bytes", "Bytes of JARs that workers have sent")
 API_REQUESTS = Counter("jvmpods_api_requests", "Requests to Kubernetes, but for watches", ["method", "code"])
+
+
+def start_series() -> None:
+    """Prometheus's `rate` misses the first event of a series that was not there at 0."""
+    for start in Start:
+        START_SECONDS.labels(start.lower())
+    for purpose in (Purpose.TASK, Purpose.PARSE):
+        LAUNCHES.labels(purpose.lower(), "succeeded", Reason.COMPLETED)
+        for reason in Reason:
+            if reason.verdict in (Verdict.RETRY, Verdict.FATAL):
+                LAUNCHES.labels(purpose.lower(), "failed", reason)
+    for role in Role:
+        for metric in (RELAY_LINKS, RELAY_BYTES, RELAY_RECONNECTS):
+            metric.labels(role)
+    for cause in ("backlog", "credential", "frame", "gone", "handshake", "jar", "unavailable", "version"):
+        RELAY_REFUSALS.labels(cause)

@@ -62,6 +62,7 @@ class Operator:
 
     async def run(self) -> None:
         self._catch_signals()
+        metrics.start_series()
         health = health_application(self._store, alive=lambda: self._watcher.alive, ready=self._ready)
         health_runner = web.AppRunner(health, access_log=None, shutdown_timeout=1)
         relay_runner = web.AppRunner(self._routes.application(), access_log=None, shutdown_timeout=1)
@@ -96,6 +97,7 @@ class Operator:
             await self._election.release()
             listener.close_pipes()
             self._switchboard.close_all()
+            await asyncio.wait(loops, timeout=3)
             await asyncio.gather(self._api.close(), self._lease_api.close())
         for loop in done:
             loop.result()

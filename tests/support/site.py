@@ -91,6 +91,38 @@ class Site:
         """Wait until neither a pod nor a JvmTask of it is left."""
         wait_for(lambda: not (self.pods_of(task) or self.jvm_tasks_of(task)), "the clean-up", timeout)
 
+    def wait_until_warm(self, count: int) -> list[str]:
+        """Wait until one pool has that many JVMs ready, and return the names of its pods."""
+
+        def ready() -> list[str] | None:
+            for pool in self.release.pools():
+                idle = self.idle_pods(pool["metadata"]["name"])
+                booted = all(pod["status"].get("phase") == "Running" for pod in idle)
+                if booted and pool.get("status", {}).get("ready") == len(idle) == count:
+                    return [pod["metadata"]["name"] for pod in idle]
+            return None
+
+        return wait_for(ready, f"{count} warm pods", 120)
+
+    def idle_pods(self, pool: str = "") -> list[Object]:
+        """Return those that are not being deleted, of one pool or of all."""
+        pods = self.cluster.list("Pod", self.namespace, labels="jvmpods.dev/role=idle")
+        staying = [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+        return [pod for pod in staying if pod["metadata"]["name"].startswith(pool)]
+
+    def clear(self) -> None:
+        """End every worker, and remove all that tasks have left in the namespace."""
+        self.airflow.close_workers()
+
+        def empty() -> bool:
+            left = {"jvmtasks": self.release.tasks(), "jvmpools": self.release.pools()}
+            for kind, objects in left.items():
+                for found in objects:
+                    self.cluster.delete(f"{kind}.jvmpods.dev", found["metadata"]["name"], self.namespace)
+            return not (any(left.values()) or self.release.task_pods())
+
+        wait_for(empty, "an empty namespace")
+
 
 def start_record(task: Task) -> dict[str, Any]:
     """Return the log record that names the task's pod, with `pod` and `start` added."""
@@ -101,3 +133,12 @@ def start_record(task: Task) -> dict[str, Any]:
 
 def _instance_id(found: Object) -> str | None:
     return found["metadata"].get("annotations", {}).get("jvmpods.dev/task-instance-id")
+
+
+def assert_failed(task: Task, reason: str, *words: str, retried: bool) -> None:
+    """For a task that had retries left: its state, and the reason in both its log and its record."""
+    task.wait()
+    assert task.state == ("up_for_retry" if retried else "failed"), task.describe()
+    assert (task.retry_reason or "").startswith(f"{reason}: "), task.describe()
+    for expected in (f"{reason}: ", *words):
+        assert expected in task.text(), task.describe()

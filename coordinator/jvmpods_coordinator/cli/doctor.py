@@ -156,7 +156,8 @@ class _Doctor:
             raise Failure(
                 Reason.ACCESS_DENIED,
                 f"This account may not {' or '.join(denied)} jvmtasks in {namespace}. List it in the chart's "
-                "airflow.serviceAccounts, and the namespace in taskNamespaces unless it is the chart's own.",
+                "airflow.serviceAccounts. Any namespace but the chart's own must be in taskNamespaces, where "
+                "airflowServiceAccounts replaces that list.",
             )
         return f"This account may run JvmTasks in {namespace}."
 

@@ -84,7 +84,8 @@ def _exited(seen: Observed, report: SidecarReport, spec: TaskSpec) -> Finding:
         return Finding(
             Reason.HEAP_EXHAUSTED,
             f"The JVM in {pod} printed OutOfMemoryError and exited with code {report.code} (heap: "
-            f"{heap_flag(spec.pod)}). {memory_override(pod, spec.instance)}",
+            f"{heap_flag(spec.pod)}). If `jvm_args` sets that, raise it. Otherwise the heap follows the "
+            f"memory limit. {memory_override(pod, spec.instance)}",
         )
     how = "was killed" if report.code is None else f"exited with code {report.code}"
     hint = (

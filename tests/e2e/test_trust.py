@@ -1,0 +1,198 @@
+"""Each rule of docs/security.md, with an attempt that is refused."""
+
+import hashlib
+import json
+import os
+import socket
+import ssl
+
+import jwt
+import psutil
+import pytest
+
+from jvmpods_link import transfer
+from jvmpods_link.contract import TOKEN_AUDIENCE, Role
+from jvmpods_link.frames import MAX_FRAME, Notice, encode
+from jvmpods_link.relay_address import Refused, RelayAddress
+from jvmpods_link.websocket import WebSocket
+from tests.support.chatter import Chatter
+from tests.support.cluster.pki import Authority
+from tests.support.jvm_tasks import SECRET, manifest
+from tests.support.probe import steps
+from tests.support.site import assert_failed
+from tests.support.waiting import wait_for
+
+TASKS = "jvmtasks.jvmpods.dev"
+
+
+def volume(**source):
+    return {"pod_template": {"spec": {"volumes": [{"name": "v", **source}]}}}
+
+
+def container(name="task", **fields):
+    return {"pod_template": {"spec": {"containers": [{"name": name, **fields}]}}}
+
+
+@pytest.mark.parametrize(
+    ("kwargs", "words"),
+    [
+        ({"service_account": "deployer"}, "policy.serviceAccounts"),
+        ({"service_account": "jvmpods"}, "never use the operator's own service account"),
+        (volume(secret={"secretName": "database"}), "policy.secrets"),
+        (container(envFrom=[{"secretRef": {"name": "jvmpods-ca"}}]), "never use the operator's own Secret"),
+        (volume(hostPath={"path": "/srv"}), "policy.hostAccess"),
+        (volume(nfs={"server": "nfs", "path": "/"}), "policy.volumeTypes"),
+        (container(securityContext={"privileged": True}), "policy.privileged"),
+    ],
+)
+def test_a_task_gets_no_more_rights_than_the_chart_allows(site, kwargs, words):
+    task = site.start(retries_left=True, **kwargs)
+    assert_failed(task, "PolicyRefused", words, retried=False)
+    assert site.pods_of(task) == []
+
+
+def test_a_hand_made_jvm_task_cannot_touch_the_sidecar_and_fails_without_harming_others(site):
+    def mounting(name):
+        return {
+            "containers": [
+                {"name": "task", "image": "x", "volumeMounts": [{"name": name, "mountPath": "/t"}]}
+            ]
+        }
+
+    faults = {
+        "shareProcessNamespace": manifest(spec={"shareProcessNamespace": True}),
+        "container sidecar": manifest(spec={"containers": [{"name": "sidecar", "image": "x"}]}),
+        "jvmpods-trust belongs to jvmpods": manifest(spec=mounting("jvmpods-trust")),
+        "must be a list": manifest(spec={"containers": "none"}),
+        "speaks protocol 99": manifest(protocol=99),
+    }
+    for words, body in faults.items():
+        name = site.cluster.create(body, site.namespace)["metadata"]["name"]
+        status = wait_for(
+            lambda name=name: site.cluster.get(TASKS, name, site.namespace).get("status"), "a verdict"
+        )
+        assert (status["phase"], status["retryable"], status.get("podName")) == ("Failed", False, None)
+        assert words in status["message"]
+    site.run()
+
+
+def test_secrets_reach_no_object_event_pod_log_or_command_line(site):
+    markers = {name: f"marker-{os.urandom(8).hex()}" for name in ("worker", "connection")}
+    site.airflow.api.connections["db"] = {"password": markers["connection"]}
+    script = [steps.report("env"), steps.get_connection("db"), steps.write("", reply_field="password")]
+    script += [
+        steps.write("", "stderr", reply_field="password"),
+        steps.report_file("/jvmpods/trust/token", "ours"),
+    ]
+    script += [steps.report_file("/var/run/secrets/kubernetes.io/serviceaccount/token", "api")]
+    script += [steps.log("read"), steps.wait_for_variable("searched"), steps.system_exit(1)]
+    task = site.start(script, worker_env={"AIRFLOW_CONN_WAREHOUSE": markers["worker"]})
+    task.wait_for_log("read")
+    pod, stand_in = site.pod_of(task), psutil.Process(task.ti.pid)
+    visible = [*stand_in.cmdline(), *stand_in.environ().values(), *task.text().split()]
+    site.variables["searched"] = "yes"
+    task.wait()
+    wait_for(lambda: site.pods_of(task)[0]["status"]["phase"] == "Failed", "the pod's last status")
+
+    kinds = (TASKS, "Pod", "Event", "ConfigMap", "Secret", "Lease")
+    logs = [site.cluster.pod_log(site.namespace, pod, name) for name in ("task", "sidecar")]
+    everything = json.dumps([[site.cluster.list(kind, site.namespace) for kind in kinds], logs])
+    everything += site.release.operator_log() + task.text() + json.dumps(task.xcoms)
+    assert pod in everything
+    assert task.events("task.stdout") == ["***"]
+    assert [name for name, marker in markers.items() if marker in everything] == []
+    assert (task.xcoms["ours"], task.xcoms["api"]) == (None, None)
+    assert len([name for name in task.xcoms["env"] if name.startswith("AIRFLOW")]) == 6
+    secret_hash = site.jvm_tasks_of(task)[0]["spec"]["secretHash"]
+    assert secret_hash not in [hashlib.sha256(word.encode()).hexdigest() for word in visible]
+
+
+class TestRelayClients:
+    @pytest.fixture
+    def address(self, site):
+        ca = site.cluster.get("ConfigMap", "jvmpods-ca", site.namespace)["data"]["ca.crt"]
+        url = site.kwargs()["relay_url"]
+        return lambda role, credential, task="": RelayAddress(url, role, lambda: ca, lambda: credential, task)
+
+    @pytest.fixture
+    def own_task(self, site):
+        """A JvmTask whose secret the test knows, and whose pod is never scheduled."""
+        body = manifest(spec={"nodeSelector": {"size": "enormous"}})
+        made = site.cluster.create(body, site.namespace)["metadata"]
+        yield f"{site.namespace}/{made['name']}/{made['uid']}"
+        site.cluster.delete(TASKS, made["name"], site.namespace)
+
+    def token(self, site, pod=None, audience=TOKEN_AUDIENCE):
+        bound = {"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": pod}} if pod else {}
+        path = f"/api/v1/namespaces/{site.namespace}/serviceaccounts/default/token"
+        return site.cluster.request("POST", path, {"spec": {"audiences": [audience], **bound}})["status"][
+            "token"
+        ]
+
+    def test_bad_clients_are_refused_and_counted_and_no_other_task_notices(self, site, address, own_task):
+        chatter = Chatter(site)
+        chatter.wait_for_progress()
+        pod = site.pod_of(chatter.task)
+        victim = site.jvm_tasks_of(chatter.task)[0]["metadata"]
+        good = self.token(site, pod)
+        claims = jwt.decode(good, options={"verify_signature": False})
+        key_id = {"kid": jwt.get_unverified_header(good)["kid"]}
+        before = site.release.metrics()
+        attempts = [
+            address(Role.STAND_IN, "-", ""),
+            address(Role.STAND_IN, "wrong", own_task),
+            address(Role.STAND_IN, SECRET, f"{site.namespace}/{victim['name']}/{victim['uid']}"),
+            address(Role.SIDECAR, SECRET),
+            address(Role.SIDECAR, self.token(site)),
+            address(Role.SIDECAR, self.token(site, pod, audience="another")),
+            address(Role.SIDECAR, jwt.encode(claims, None, "none", key_id)),
+            address(Role.SIDECAR, jwt.encode(claims, "x" * 64, "HS256", key_id)),
+        ]
+        for attempt in attempts:
+            with pytest.raises(Refused, match="401"):
+                WebSocket(attempt)
+
+        frames = [b"\x03" + bytes(MAX_FRAME), b"\xff", b"\x01not json", encode(Notice({"topic": "stop"}))]
+        for frame in frames:
+            link = WebSocket(address(Role.LAUNCHER, SECRET, own_task))
+            link.send(frame)
+            with pytest.raises(OSError, match=r"closed|reset|EOF"):
+                wait_for(lambda link=link: list(link.receive()) and None, "the relay to hang up", 10)
+
+        host, _, port = site.release.relay_address.rpartition(":")
+        with (
+            socket.create_connection((host, int(port))) as mute,
+            address(Role.SIDECAR, "").connect() as halfway,
+        ):
+            for stalled in (mute, halfway):
+                stalled.settimeout(30)
+                assert stalled.recv(1) == b""
+
+        after = site.release.metrics()
+        causes = {"credential": len(attempts), "frame": len(frames), "handshake": 2}
+        keys = {cause: f'jvmpods_relay_refusals_total{{cause="{cause}"}}' for cause in causes}
+        assert {cause: after[key] - before[key] for cause, key in keys.items()} == causes
+        reconnects = [f'jvmpods_relay_reconnects_total{{role="{role}"}}' for role in ("sidecar", "stand-in")]
+        assert [after[key] for key in reconnects] == [before[key] for key in reconnects]
+        chatter.finish()
+
+    def test_a_relay_with_another_ca_is_not_trusted(self, address, own_task):
+        stranger = Authority().certificate.decode()
+        with pytest.raises(ssl.SSLCertVerificationError):
+            WebSocket(address(Role.LAUNCHER, SECRET, own_task)._replace(ca=lambda: stranger))
+
+    def test_the_cache_verifies_uploads_and_serves_a_pod_only_its_own_jars(
+        self, site, address, own_task, tmp_path
+    ):
+        (tmp_path / "forged").write_bytes(b"forged")
+        worker = address(Role.LAUNCHER, SECRET, own_task)
+        with pytest.raises(Refused, match="422"):
+            transfer.upload(worker, str(tmp_path / "forged"), "0" * 64)
+
+        site.run()
+        cached = hashlib.sha256((site.bundle / "probe.jar").read_bytes()).hexdigest()
+        pod = f"{own_task.split('/')[1]}-0"
+        wait_for(lambda: site.cluster.get("Pod", pod, site.namespace), "the pod")
+        for caller in (worker, address(Role.SIDECAR, self.token(site, pod))):
+            with pytest.raises(Refused, match="403"):
+                transfer.download(caller, cached, str(tmp_path / "taken"))

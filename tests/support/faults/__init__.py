@@ -1,0 +1,1 @@
+"""Faults to put between the parts, on loopback."""
