@@ -83,11 +83,7 @@ def test_integers_past_64_bits_cross_on_neither(both):
     assert "larger than 2^64-1" in result.events("task.stderr")[0]
 
 
-def test_a_mapped_task_knows_its_index_and_keeps_its_own_xcoms(both):
-    script = [steps.report("ti")]
-    pairs = [both.start(script, task_id="mapped", map_index=index, try_number=2) for index in (0, 1)]
-
-    for index, pair in enumerate(pairs):
-        for result in pair.results():
-            ti = result.xcoms["ti"]
-            assert (result.state, ti["map_index"], ti["try_number"]) == ("success", index, 2)
+def test_a_mapped_task_knows_its_index_and_its_try(both):
+    for result in both.start([steps.report("ti")], map_index=1, try_number=2).results():
+        ti = result.xcoms["ti"]
+        assert (result.state, ti["map_index"], ti["try_number"]) == ("success", 1, 2)

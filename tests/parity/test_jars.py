@@ -118,3 +118,26 @@ def test_a_native_dag_is_parsed_and_its_task_runs_its_own_jar(both, folder):
     assert (pod.dags, pod.import_errors, pod.sources) == (stock.dags, stock.import_errors, stock.sources)
     assert (list(pod.dags), pod.import_errors) == (["native"], {})
     assert pair.same().xcoms == ran("own", own, other)
+
+
+@pytest.mark.parametrize("pod_kwargs", [{}, {"jar_volumes": []}], ids=["on a volume", "sent"])
+def test_an_untidy_bundle(both, folder, tmp_path, pod_kwargs):
+    bundle = folder / "a b;$(c)"
+    jar = probe.write_jar(bundle / "my app.jar", stamp="untidy")
+    (bundle / "empty.jar").touch()
+    (bundle / "junk.jar").write_text("not a ZIP file")
+    (bundle / "dangling.jar").symlink_to("nowhere")
+    (bundle / "loop").symlink_to(".")
+    (bundle / "same.jar").symlink_to(jar.name)
+    outside = probe.write_jar(tmp_path / "outside.jar", stamp="outside")
+    (bundle / "outside.jar").symlink_to(outside)
+    result = both.start([steps.report("stamp")], bundle=bundle, pod_kwargs=pod_kwargs).same()
+
+    assert (result.state, result.xcoms) == ("success", {"stamp": "untidy"})
+
+
+def test_only_our_import_error_quotes_a_jvm_that_dies_before_it_connects(both, folder):
+    stock, pod = both.parse(probe.write_jar(folder / "dies.jar"), jvm_args=[probe.exit_at_boot(1)])
+
+    assert "probe: exiting at boot" not in stock.import_errors["dies.jar"]
+    assert "probe: exiting at boot" in pod.import_errors["dies.jar"]

@@ -35,3 +35,18 @@ def test_two_queues_lead_to_java_17_and_21(both, coordinators, probe_on_volume):
         for result in Pair(*(workers[side].start(**task, run_id=side) for side in SIDES)).results():
             # An image's patch release need not be the worker's.
             assert (result.state, result.xcoms["java_version"].split(".")[0]) == ("success", java)
+
+
+def test_a_workers_variable_moves_to_env_and_output_from_before_the_task_arrives(both):
+    env = {"JAVA_TOOL_OPTIONS": "-Dgreeting=hello"}
+    result = both.start([steps.report("jvm_args")], env=env, pod_kwargs={"env": env}).same()
+
+    assert result.xcoms["jvm_args"] == ["-Dgreeting=hello", *QUICK_JVM]
+    assert result.lines("task.stderr") == [("error", "Picked up JAVA_TOOL_OPTIONS: -Dgreeting=hello")]
+
+
+def test_the_pod_has_its_own_folders_and_time_zone(both):
+    stock, pod = both.start([steps.report("properties"), steps.report("env")], env={"TZ": "CET"}).results()
+
+    assert (stock.xcoms["env"]["TZ"], pod.xcoms["env"]["TZ"]) == ("CET", "UTC")
+    assert pod.xcoms["properties"]["user.dir"] == pod.xcoms["env"]["HOME"] == "/tmp"

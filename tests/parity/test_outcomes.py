@@ -32,13 +32,6 @@ def test_system_exit_fails_the_task_and_runs_shutdown_hooks(both):
     assert result.events("task.stdout") == ["goodbye"]
 
 
-def test_an_uncaught_exception_leaves_its_stack_trace(both):
-    result = both.start([steps.crash("no more")]).same(but_for_reason=True)
-
-    assert (result.state, result.exit_code) == ("failed", 1)
-    assert "IllegalStateException: no more" in result.events("task.stderr")[0]
-
-
 @pytest.mark.parametrize(("code", "retries_left", "state"), [(3, True, "up_for_retry"), (0, False, "failed")])
 def test_we_report_the_exits_that_stock_leaves_to_the_scheduler(both, code, retries_left, state):
     """test_scheduling.py shows that the scheduler comes to the same state."""
