@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: crds help setup lint test demo cluster lock
+.PHONY: bench crds preload soak help setup lint test demo cluster lock
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 10
@@ -38,3 +38,12 @@ test-vm: setup ## Test the image and the pod on a real kubelet in QEMU; needs ro
 
 crds: setup ## Generate the CRDs from the models
 	$(BIN)/python -m jvmpods_api.crd crds charts/jvmpods/files/crds
+
+preload: setup ## Build the warm pods' agent from its source
+	$(BIN)/python -m scripts.build_preload
+
+bench: setup ## Compare with the stock coordinator and KubernetesPodOperator; takes ARGS=
+	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: setup ## Run 300 tasks under random faults; takes ARGS=
+	$(BIN)/python -m tests.support.soak $(ARGS)

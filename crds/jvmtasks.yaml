@@ -148,6 +148,10 @@ spec:
                   imageHasShell:
                     default: true
                     type: boolean
+                  preload:
+                    default: true
+                    description: Whether a pool's JVMs load the SDK's classes while they boot.
+                    type: boolean
                   startupTimeoutSeconds:
                     default: 30
                     maximum: 31622400

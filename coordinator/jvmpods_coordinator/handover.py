@@ -106,7 +106,10 @@ class Handover:
         while True:
             with contextlib.suppress(ApiError, Failure):
                 status = self._task.read(timeout=2)
-                if status is None or status.phase.terminal:
+                if status is None:
+                    deleted = f"{self._task} was deleted, which stops the JVM in {self._pod}."
+                    return TaskStatus(phase=Phase.FAILED, reason=Reason.CANCELLED, message=deleted)
+                if status.phase.terminal:
                     return status
             if time.monotonic() + pause > deadline:
                 return status

@@ -54,6 +54,7 @@ def build_recipe(
         jar_volumes=jars.volumes,
         files=read_files(settings.files),
         image_has_shell=settings.image_has_shell,
+        preload=settings.warm_preload,
         startup_timeout_seconds=settings.task_startup_timeout,
         reconnect_timeout_seconds=settings.reconnect_timeout,
     )

@@ -82,6 +82,8 @@ class Recipe(SpecModel):
     files: dict[str, str] = {}
     """Text files for the task container, by absolute path."""
     image_has_shell: bool = True
+    preload: bool = True
+    """Whether a pool's JVMs load the SDK's classes while they boot."""
     startup_timeout_seconds: Seconds = 30
     reconnect_timeout_seconds: Seconds = 240
 

@@ -18,7 +18,7 @@ from jvmpods_api.template import (
     task_container,
     with_task_container,
 )
-from jvmpods_link.contract import RUN_DIR, SENT_JARS_DIR, TOKEN_AUDIENCE, TRUST_DIR
+from jvmpods_link.contract import PRELOAD_AGENT, RUN_DIR, SENT_JARS_DIR, TOKEN_AUDIENCE, TRUST_DIR
 
 _BUSYBOX = "/usr/local/lib/jvmpods/busybox"
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -72,13 +72,15 @@ def busy_metadata(recipe: Recipe, instance: Instance | None) -> Json:
     }
 
 
-def build_pod(recipe: Recipe, settings: PodSettings, metadata: Json) -> Json:
+def build_pod(recipe: Recipe, settings: PodSettings, metadata: Json, *, pooled: bool = False) -> Json:
     check_template(recipe.template)
     if not task_container(recipe.template).get("image"):
         raise TemplateError(f"the container {names.TASK_CONTAINER} has no image")
-    ours = _task_parts(recipe)
+    # A task that waits for its own pod would only be delayed by classes that it may not need.
+    preload = pooled and recipe.preload
+    ours = _task_parts(recipe, preload)
     _check_mounts(recipe, ours)
-    pod = merge(_defaults(settings), recipe.template, ours, _sidecar_parts(recipe, settings))
+    pod = merge(_defaults(settings), recipe.template, ours, _sidecar_parts(recipe, settings, preload))
     # The kubelet starts containers in order, and the gate can do nothing before the sidecar.
     pod["spec"]["containers"].sort(key=lambda container: container["name"] != names.SIDECAR_CONTAINER)
     marks = {
@@ -119,9 +121,12 @@ def _gate_script() -> str:
     return resources.files("jvmpods_link").joinpath("gate.sh").read_text()
 
 
-def _task_parts(recipe: Recipe) -> Json:
+def _task_parts(recipe: Recipe, preload: bool) -> Json:
     classpath = ":".join(jar.entry for jar in place_jars(recipe))
-    java = [recipe.java_executable, "-classpath", classpath, *recipe.jvm_args, recipe.main_class]
+    preload_millis = round(recipe.startup_timeout_seconds * 1000 / 3)
+    agent = [f"-javaagent:{PRELOAD_AGENT}={preload_millis},{recipe.main_class}"] if preload else []
+    # After the user's own agents, which must see each class load.
+    java = [recipe.java_executable, "-classpath", classpath, *recipe.jvm_args, *agent, recipe.main_class]
     if any(len(argument.encode()) > _LONGEST_ARGUMENT for argument in java):
         raise TemplateError("the classpath or a JVM argument is longer than Linux's limit of 128 KiB")
     shell = ["/bin/sh"] if recipe.image_has_shell else [f"{RUN_DIR}/busybox", "sh"]
@@ -183,7 +188,7 @@ def _file_parts(recipe: Recipe) -> Json:
     return {"metadata": {"annotations": texts}, "spec": {"volumes": [volume]}}
 
 
-def _sidecar_parts(recipe: Recipe, settings: PodSettings) -> Json:
+def _sidecar_parts(recipe: Recipe, settings: PodSettings, preload: bool) -> Json:
     run = {"name": "jvmpods-run", "mountPath": RUN_DIR}
     common = {
         "image": settings.sidecar_image,
@@ -195,6 +200,7 @@ def _sidecar_parts(recipe: Recipe, settings: PodSettings) -> Json:
         "relayUrl": settings.relay_url,
         "startupTimeout": recipe.startup_timeout_seconds,
         "reconnectTimeout": recipe.reconnect_timeout_seconds,
+        "preload": preload,
     }
     arguments = [options, *(jar.for_sidecar for jar in place_jars(recipe))]
     sidecar = {

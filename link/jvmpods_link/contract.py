@@ -13,6 +13,7 @@ TOKEN_AUDIENCE = "jvmpods.dev/relay"
 
 RUN_DIR = "/jvmpods/run"
 """Shared by both containers. The sidecar makes the FIFOs `control`, `gate`, `stdout` and `stderr`."""
+PRELOAD_AGENT = f"{RUN_DIR}/preload.jar"
 SENT_JARS_DIR = "/jvmpods/jars"
 VOLUMES_DIR = "/jvmpods/volumes"
 TRUST_DIR = "/jvmpods/trust"

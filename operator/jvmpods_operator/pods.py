@@ -77,7 +77,7 @@ class Pods:
         return self._store.pods.put(body) if body and ours else None
 
     async def _create(self, owner: View, name: str, recipe: Recipe, metadata: Json) -> Finding | None:
-        body = build_pod(recipe, self._settings, {**metadata, "name": name})
+        body = build_pod(recipe, self._settings, {**metadata, "name": name}, pooled=isinstance(owner, Pool))
         try:
             self._store.pods.put(await self._api.create(Resource.PODS, owner.namespace, body))
         except ApiError as error:

@@ -4,6 +4,7 @@ import secrets
 
 import pytest
 
+from benchmarks.measure import peak_mib
 from tests.support import probe
 from tests.support.probe import steps
 from tests.support.site import assert_failed, start_record
@@ -16,11 +17,6 @@ STAMP = [steps.report("stamp")]
 def on_volume(site, folder, worker_path=None, **fields):
     claim = site.cluster.claim(site.namespace, f"jars-{secrets.token_hex(3)}", folder)
     return [{"claim_name": claim, "worker_path": worker_path or folder, **fields}]
-
-
-def peak_mib(pid):
-    with open(f"/proc/{pid}/status") as status:
-        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
 
 
 def test_a_jar_replaced_between_tasks_is_used_and_has_another_fingerprint(site, tmp_path):

@@ -238,6 +238,14 @@ class TestApiServerFaults:
         api_proxy.inject(self.CREATE, status=404, message="the server could not find the requested resource")
         assert_failed(start(), "CrdMissing", "could not find the requested resource", retried=False)
 
+    @pytest.mark.parametrize(
+        ("newer", "words"),
+        [(b'"protocol": 1, "future": 1', 'unknown field "spec.future"'), (b'"protocol": 99', "protocol 99")],
+    )
+    def test_a_worker_newer_than_the_crd_or_the_operator_is_told_so(self, start, api_proxy, newer, words):
+        api_proxy.inject(self.CREATE, rewrite=lambda body: body.replace(b'"protocol": 1', newer))
+        assert_failed(start(), "VersionSkew", words, "pgrade", retried=False)
+
     def test_a_failed_clean_up_is_logged_and_the_outcome_stands(self, site, start, api_proxy):
         api_proxy.inject("^PATCH", status=500)
         task = start([steps.system_exit(3)], failed_pod_ttl=0)

@@ -7,6 +7,7 @@ import signal
 import psutil
 import pytest
 
+from benchmarks.measure import peak_mib
 from tests.support.probe import steps
 from tests.support.site import QUICK_JVM, assert_failed
 from tests.support.waiting import wait_for
@@ -197,7 +198,7 @@ def test_much_and_awkward_output_arrives_whole_in_order_and_in_bounded_memory(si
     task.wait_until_running()
     wait_for(lambda: "xcom_micros" in task.xcoms or task.done, "the large XCom", 200)
     sidecar = site.cluster.node.pids(site.namespace, site.pod_of(task), "sidecar")[0]
-    peaks = [_peak_mib(pid) for pid in (task.ti.pid, sidecar)]
+    peaks = [peak_mib(pid) for pid in (task.ti.pid, sidecar)]
     site.variables["memory-read"] = "yes"
 
     assert task.wait().state == "success", task.describe()
@@ -206,8 +207,3 @@ def test_much_and_awkward_output_arrives_whole_in_order_and_in_bounded_memory(si
     assert long == "x" * 5 * 2**20
     assert (invalid[:4], invalid[-6:], last) == ("bad ", " bytes", "no final newline")
     assert max(peaks) < 50, "one of them held the whole XCom"
-
-
-def _peak_mib(pid):
-    with open(f"/proc/{pid}/status") as status:
-        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024

@@ -18,7 +18,7 @@ class Chatter:
         self.task = site.start([steps.loop_until(self._switch, "yes", to=("log", "stdout"))], **options)
 
     def wait_for_progress(self, timeout: float = 90) -> None:
-        """Each line takes a request to Airflow and its reply, so new lines prove a link in both directions."""
+        """Each line takes a request to Airflow and its reply, so new lines prove both directions."""
         wanted = len(self.task.events("probe")) + 5
         wait_for(lambda: len(self.task.events("probe")) >= wanted or self.task.done, "more lines", timeout)
         assert not self.task.done, self.task.describe()

@@ -146,6 +146,7 @@ class PodKwargs(_Strict):
     warm_pods: Annotated[int, Field(ge=0, le=10_000)] = 0
     warm_idle_timeout: Timeout = 3600
     warm_max_age: Timeout = 900
+    warm_preload: bool = True
 
 
 class Override(PodKwargs):

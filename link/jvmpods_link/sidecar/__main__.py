@@ -6,7 +6,7 @@ import json
 import os
 import sys
 
-from jvmpods_link.contract import RUN_DIR
+from jvmpods_link.contract import PRELOAD_AGENT, RUN_DIR
 from jvmpods_link.sidecar.jars import first_mismatch, link_aliases
 from jvmpods_link.sidecar.jvm import Jvm
 
@@ -17,12 +17,20 @@ def main(arguments: list[str]) -> None:
     os.umask(0)
     jvm = Jvm(RUN_DIR)
     link_aliases(jars)
+    if settings.get("preload"):
+        _place_agent()
     if first_mismatch(jars) is None:
         jvm.start()
     # Imported only now, so that TLS and WebSockets load while the JVM boots.
     from jvmpods_link.sidecar.service import Sidecar
 
     Sidecar(settings, jars, jvm).run()
+
+
+def _place_agent() -> None:
+    source = os.path.join(os.path.dirname(__file__), os.pardir, "preload", "preload.jar")
+    with open(source, "rb") as agent, open(PRELOAD_AGENT, "wb") as copy:
+        copy.write(agent.read())
 
 
 if __name__ == "__main__":

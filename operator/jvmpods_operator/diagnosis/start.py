@@ -54,6 +54,7 @@ _UNREMARKABLE = ("ContainerCreating", "PodInitializing", None)
 
 # A pattern for the output of a JVM that exited before connecting, and the cure.
 _BOOT_CURES = [
+    (r"java\.instrument|library instrument", "This Java has no agents: set `warm_preload` to false."),
     (r"UnsupportedClassVersionError", "Use an `image` with a newer Java, or compile for an older one."),
     (r"Unrecognized|Invalid (maximum|initial)|Could not create the Java Virtual", "Correct `jvm_args`."),
     (r"Could not find or load main class", "Correct `main_class` or the JAR's Main-Class."),
@@ -160,8 +161,12 @@ def _explain(seen: Observed, name: str, state: Json) -> Finding:
 def _waiting_pod(seen: Observed) -> Finding | None:
     pod = seen.pod
     scheduled = pod.conditions.get("PodScheduled", {})
+    # The scheduler's Event comes before its condition.
+    told = [warning.message for warning in seen.warnings if warning.reason == "FailedScheduling"]
     if scheduled.get("status") == "False":
-        words = f"{pod} has no node: {(scheduled.get('message') or scheduled.get('reason', '')).rstrip('.')}."
+        told.append(scheduled.get("message") or scheduled.get("reason", ""))
+    if told and pod.node is None and not seen.sidecar.seen:
+        words = f"{pod} has no node: {told[-1].rstrip('.')}."
         if re.search(_NO_SUCH_REFERENCE, words):
             return Finding(Reason.WAITING_FOR_REFERENCE, f"{words} {_FIX_REFERENCE}")
         return Finding(Reason.UNSCHEDULABLE, f"{words} Add a node, or ask for less in `resources`.")

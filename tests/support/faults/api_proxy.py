@@ -39,6 +39,8 @@ class Fault:
     """Answer with this instead of forwarding."""
     message: str = "injected by the test"
     retry_after: int | None = None
+    rewrite: Callable[[bytes], bytes] = bytes
+    """Changes the request's body."""
     drop_reply: bool = False
     """Forward, then close the connection instead of answering."""
     then: Callable[[], object] | None = None
@@ -123,7 +125,7 @@ class ApiProxy:
         async with self._session.request(
             request.method,
             URL(self._upstream + request.raw_path, encoded=True),
-            data=await request.read() or None,
+            data=fault.rewrite(await request.read()) or None,
             headers={name: request.headers[name] for name in _FORWARDED if name in request.headers},
         ) as answer:
             if request.query.get("watch") == "true":

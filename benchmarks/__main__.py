@@ -1,0 +1,82 @@
+"""Compare jvmpods with the stock coordinator and KubernetesPodOperator, side by side in one run."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from benchmarks import report, scale, workload
+from benchmarks.contest import Contest, start_airflow
+from tests.support.cluster import Cluster, start_cluster
+from tests.support.maven import SdkUnavailable
+from tests.support.release import install
+from tests.support.tools import ROOT
+
+PARTS = ("start", "pod_operator", "traffic", "burst", "scale")
+_WORKERS = len(workload.BURST)
+_BURSTS = 4
+
+
+def compete(cluster: Cluster, chosen: workload.Workload, parts: list[str], rounds: int) -> report.Result:
+    namespace = cluster.create_namespace()
+    try:
+        release = install(cluster, namespace)
+        with start_airflow(release, chosen, _WORKERS) as airflow:
+            contest = Contest(release, chosen, airflow)
+            contest.warm_up(_WORKERS)
+            by_part: dict[str, list[Callable[[], None]]] = {
+                "start": [
+                    *(partial(contest.start, name) for name in ("local", "warm", "cold")),
+                    contest.bare_pod,
+                ],
+                "pod_operator": [contest.pod_operator],
+                "traffic": [partial(contest.traffic, name) for name in ("local", "pod")],
+            }
+            turns = [turn for part in parts for turn in by_part.get(part, [])]
+            for number in range(rounds):
+                print(f"Round {number + 1} of {rounds}", flush=True)
+                # Rotated, so that no contender is always first.
+                for index in range(len(turns)):
+                    turns[(index + number) % len(turns)]()
+            for _ in range(_BURSTS if "burst" in parts else 0):
+                contest.burst()
+            return report.figures(contest.samples)
+    finally:
+        cluster.delete_namespace(namespace)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+    parser.add_argument("--samples", type=int, default=20)
+    parser.add_argument(
+        "--jvm", choices=["sdk", "probe"], default="sdk", help="Apache's SDK, or the tests' probe"
+    )
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            chosen = workload.build(options.jvm, Path(folder))
+        except SdkUnavailable as error:
+            sys.exit(f"{error}\nOr measure the tests' probe JVM instead: make bench ARGS='--jvm probe'")
+        with start_cluster() as cluster:
+            result: report.Result = {"spread": {}}
+            if options.only != ["scale"]:
+                result = compete(cluster, chosen, options.only, options.samples)
+            if "scale" in options.only:
+                result["scale"] = {count: scale.measure(cluster, count) for count in (100, 1000)}
+                result.setdefault("memory_mib", {})["operator_1000"] = result["scale"][1000]["operator_mib"]
+            result |= {"cluster": cluster.kind_name, "jvm": options.jvm, "cores": os.cpu_count()}
+    (ROOT / "build" / "bench.json").write_text(json.dumps(result, indent=2) + "\n")
+    if "task_ms" in result:
+        (ROOT / "build" / "bench.svg").write_text(report.chart(result))
+    print(f"Cluster: {result['cluster']}. JVM: {options.jvm}.", *report.lines(result), sep="\n")
+
+
+if __name__ == "__main__":
+    main()

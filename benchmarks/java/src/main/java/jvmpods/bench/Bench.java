@@ -1,0 +1,61 @@
+package jvmpods.bench;
+
+import java.time.Instant;
+import java.util.ArrayList;
+import java.util.Base64;
+import java.util.List;
+import java.util.Random;
+import org.apache.airflow.sdk.Bundle;
+import org.apache.airflow.sdk.Client;
+import org.apache.airflow.sdk.Context;
+import org.apache.airflow.sdk.Server;
+import org.apache.airflow.sdk.Task;
+
+/** The benchmark's tasks, on Apache's Java SDK. The ids are those of benchmarks/workload.py. */
+public final class Bench {
+  public static void main(String[] args) {
+    var bundle = new Bundle();
+    for (String dag : List.of("local", "warm", "cold")) {
+      bundle.register(dag, "empty", Empty.class);
+    }
+    for (int index = 0; index < 6; index++) {
+      bundle.register("burst", "empty_" + index, Empty.class);
+    }
+    bundle.register("traffic_local", "traffic", Traffic.class);
+    bundle.register("traffic_pod", "traffic", Traffic.class);
+    Server.create(args).serve(bundle);
+  }
+
+  public static final class Empty implements Task {
+    @Override
+    public void execute(Context context, Client client) {
+      Instant now = Instant.now();
+      System.out.println(now.getEpochSecond() * 1_000_000 + now.getNano() / 1000);
+    }
+  }
+
+  public static final class Traffic implements Task {
+    @Override
+    public void execute(Context context, Client client) {
+      List<Long> reads = new ArrayList<>();
+      for (int count = 0; count < 50; count++) {
+        long start = System.nanoTime();
+        client.getVariable("bench");
+        reads.add((System.nanoTime() - start) / 1000);
+      }
+      client.setXCom("read_micros", reads);
+
+      byte[] noise = new byte[50 * 1024 * 1024 / 4 * 3];
+      new Random(0).nextBytes(noise);
+      String value = Base64.getEncoder().encodeToString(noise);
+      long start = System.nanoTime();
+      client.setXCom(value);
+      Object pulled = client.getXCom("traffic");
+      long micros = (System.nanoTime() - start) / 1000;
+      if (!value.equals(pulled)) {
+        throw new IllegalStateException("the XCom came back changed");
+      }
+      client.setXCom("xcom_micros", List.of(micros));
+    }
+  }
+}

@@ -1,0 +1,84 @@
+"""The JAR and the Dags that every contender runs."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support import maven, probe
+from tests.support.airflow.rest import DagRun, RestApi
+from tests.support.cluster.api import Object
+from tests.support.probe import steps
+from tests.support.tools import java_home
+
+POOL_SIZE = 2
+BURST = [f"empty_{index}" for index in range(6)]
+# By Dag id: its queue, and its tasks.
+DAGS = {
+    "local": ("local", ["empty"]),
+    "warm": ("warm", ["empty"]),
+    "cold": ("cold", ["empty"]),
+    "burst": ("warm", BURST),
+    "traffic_local": ("local", ["traffic"]),
+    "traffic_pod": ("cold", ["traffic"]),
+}
+_POD_OPERATOR = """
+from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperator
+from airflow.sdk import DAG
+
+with DAG("pod_operator", schedule=None) as dag:
+    KubernetesPodOperator(task_id="empty", **{options!r})
+"""
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    folder: Path
+    main_class: str
+
+    @property
+    def jars(self) -> Path:
+        return self.folder / "jars"
+
+    @property
+    def dags(self) -> Path:
+        return self.folder / "dags"
+
+    def write_dags(self, pod_operator: Object) -> None:
+        self.dags.mkdir()
+        sources = (
+            probe.stub_dag(dag_id, dict.fromkeys(tasks, ()), queue=queue)
+            for dag_id, (queue, tasks) in DAGS.items()
+        )
+        (self.dags / "stubs.py").write_text("".join(sources))
+        (self.dags / "pod_operator.py").write_text(_POD_OPERATOR.format(options=pod_operator))
+
+    def prepare(self, api: RestApi) -> None:
+        api.set_variable("bench", "value")
+        if self.name == "probe":
+            for dag_id, (_, tasks) in DAGS.items():
+                traffic = [steps.time_reads("bench", 50), steps.time_large(50)]
+                for task_id in tasks:
+                    api.set_script(dag_id, task_id, traffic if task_id == "traffic" else [steps.log_clock()])
+
+    def first_line_at(self, run: DagRun, task_id: str) -> float:
+        if self.name == "probe":
+            return next(record["task_us"] for record in run.records(task_id) if "task_us" in record) / 1e6
+        return int(run.events(task_id, "task.stdout")[0]) / 1e6
+
+
+def build(name: str, folder: Path) -> Workload:
+    """`name` is `sdk` or `probe`. The folder of JARs also gets a class `Empty`, whose main does nothing."""
+    jar = folder / "jars" / "bench.jar"
+    jar.parent.mkdir()
+    if name == "sdk":
+        shutil.copyfile(maven.build(Path(__file__).with_name("java")) / "bench.jar", jar)
+    else:
+        probe.write_jar(jar)
+    source = folder / "Empty.java"
+    source.write_text("class Empty { public static void main(String[] args) {} }")
+    subprocess.run([java_home() / "bin" / "javac", "-d", jar.parent, source], check=True)
+    return Workload(name, folder, "jvmpods.bench.Bench" if name == "sdk" else probe.MAIN_CLASS)

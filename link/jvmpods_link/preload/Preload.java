@@ -1,0 +1,90 @@
+package dev.jvmpods;
+
+import java.io.File;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.Enumeration;
+import java.util.List;
+import java.util.zip.ZipEntry;
+import java.util.zip.ZipFile;
+
+/**
+ * An agent for warm pods: loads, while no task waits, what the SDK would load at its first frame.
+ *
+ * <p>It runs before main and on main's thread, since two threads that initialise classes can deadlock.
+ * {@code make preload} builds preload.jar from this file.
+ */
+public final class Preload {
+  private static final String SDK = "org.apache.airflow.sdk.";
+  private static final String[] INITIALISED = {
+    SDK + "execution.",
+    "org.msgpack.",
+    "com.fasterxml.jackson.annotation.",
+    "com.fasterxml.jackson.core.",
+    "com.fasterxml.jackson.databind.",
+    "com.fasterxml.jackson.datatype.jsr310.",
+  };
+  private static final String SUFFIX = ".class";
+  private static final int MOST_USER_CLASSES = 2000;
+
+  private Preload() {}
+
+  /** The argument is the milliseconds to spend at most, a comma, and the main class. */
+  public static void premain(String argument) {
+    String[] parts = argument.split(",", 2);
+    long deadline = System.nanoTime() + Long.parseLong(parts[0]) * 1_000_000;
+    String ownPackage = parts[1].substring(0, parts[1].lastIndexOf('.') + 1);
+    List<String> libraries = new ArrayList<>();
+    List<String> own = new ArrayList<>();
+    for (String name : classNames()) {
+      if (isLibrary(name)) {
+        libraries.add(name);
+      } else if (own.size() < MOST_USER_CLASSES && !ownPackage.isEmpty() && name.startsWith(ownPackage)) {
+        own.add(name);
+      }
+    }
+    load(libraries, true, deadline);
+    // Never initialised: that would run the user's code before there is a task.
+    load(own, false, deadline);
+  }
+
+  private static boolean isLibrary(String name) {
+    for (String prefix : INITIALISED) {
+      if (name.startsWith(prefix)) {
+        return true;
+      }
+    }
+    // The SDK's other packages are logging bridges, which must wait for main to configure them.
+    return name.startsWith(SDK) && name.indexOf('.', SDK.length()) < 0;
+  }
+
+  private static List<String> classNames() {
+    List<String> names = new ArrayList<>();
+    for (String path : System.getProperty("java.class.path").split(File.pathSeparator)) {
+      try (ZipFile jar = new ZipFile(path)) {
+        for (Enumeration<? extends ZipEntry> entries = jar.entries(); entries.hasMoreElements(); ) {
+          String entry = entries.nextElement().getName();
+          if (entry.endsWith(SUFFIX)) {
+            names.add(entry.substring(0, entry.length() - SUFFIX.length()).replace('/', '.'));
+          }
+        }
+      } catch (IOException unreadable) {
+        // The JVM skips such an entry too.
+      }
+    }
+    return names;
+  }
+
+  private static void load(List<String> names, boolean initialise, long deadline) {
+    for (String name : names) {
+      if (System.nanoTime() - deadline > 0) {
+        return;
+      }
+      try {
+        Class.forName(name, initialise, ClassLoader.getSystemClassLoader());
+      } catch (ClassNotFoundException | LinkageError | SecurityException unusable) {
+        // It lacks an optional dependency. If the task needs it, the task gets the error.
+      }
+    }
+  }
+}

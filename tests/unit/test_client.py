@@ -1,0 +1,104 @@
+"""The worker's Kubernetes client, against a server of the test's own."""
+
+import json
+import ssl
+import sys
+import threading
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from ipaddress import ip_address
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from jvmpods_api.kube import ApiError
+from jvmpods_api.reasons import Failure
+from jvmpods_coordinator.client import Client
+from tests.support.cluster.kubeconfig import write_kubeconfig
+
+PEM = serialization.Encoding.PEM
+
+
+def certificate(name, key, issuer_key, extension):
+    """As old clusters made them: without key usage or key identifiers."""
+    subject, issuer = (x509.Name.from_rfc4514_string(f"CN={each}") for each in (name, "old-ca"))
+    now, day = datetime.now(UTC), timedelta(days=1)
+    builder = x509.CertificateBuilder(issuer, subject, key.public_key(), 1, now - day, now + day)
+    return (
+        builder.add_extension(extension, critical=False).sign(issuer_key, hashes.SHA256()).public_bytes(PEM)
+    )
+
+
+class Echo(BaseHTTPRequestHandler):
+    def do_GET(self):
+        token = self.headers["Authorization"].removeprefix("Bearer ")
+        self.send_response(401 if token == "revoked" else 200)
+        self.end_headers()
+        self.wfile.write(json.dumps({"token": token}).encode())
+
+
+@pytest.fixture
+def kubeconfig(tmp_path):
+    ca_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
+    ca = certificate("old-ca", ca_key, ca_key, x509.BasicConstraints(ca=True, path_length=None))
+    names = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
+    private = key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    (tmp_path / "server.pem").write_bytes(certificate("api", key, ca_key, names) + private)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "server.pem")
+    with HTTPServer(("127.0.0.1", 0), Echo) as server:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"https://127.0.0.1:{server.server_port}"
+        yield lambda **user: str(write_kubeconfig(tmp_path / "config", server=url, ca=ca, user=user))
+        server.shutdown()
+
+
+@pytest.fixture
+def python_3_13(monkeypatch):
+    create = ssl.create_default_context
+
+    def strict(**options):
+        context = create(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", strict)
+
+
+def test_an_old_ca_under_strict_checks_names_the_setting_that_mends_it(kubeconfig, python_3_13):
+    path = kubeconfig(token="t")
+    with pytest.raises(Failure, match=r"strict X\.509 checks.*strict_tls: false"):
+        Client(path, None, strict_tls=True).request("GET", "/")
+    assert Client(path, None, strict_tls=False).request("GET", "/") == {"token": "t"}
+
+
+def test_an_exec_plugin_is_asked_again_each_time_its_token_has_expired(kubeconfig, tmp_path):
+    version = "client.authentication.k8s.io/v1"
+    plugin = {
+        "apiVersion": version,
+        "command": sys.executable,
+        "args": ["-c", f"print(open({str(tmp_path / 'answer')!r}).read())"],
+    }
+
+    def rotate(token):
+        status = {"token": token, "expirationTimestamp": "2000-01-01T00:00:00Z"}
+        (tmp_path / "answer").write_text(
+            json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": status})
+        )
+
+    rotate("first")
+    client = Client(kubeconfig(exec=plugin), None, strict_tls=False)
+    for token in ("second", "third"):
+        rotate(token)
+        assert client.request("GET", "/") == {"token": token}
+
+
+def test_a_rewritten_kubeconfig_is_read_again_after_a_401(kubeconfig):
+    client = Client(kubeconfig(token="revoked"), None, strict_tls=False)
+    kubeconfig(token="fresh")
+    with pytest.raises(ApiError, match="401"):
+        client.request("GET", "/")
+    assert client.request("GET", "/") == {"token": "fresh"}

@@ -1,0 +1,35 @@
+"""The warm pods' agent, in a real JVM."""
+
+import subprocess
+
+from scripts import build_preload
+from tests.support.tools import java_home
+
+SOURCES = {
+    "app/Main.java": 'package app; class Main { public static void main(String[] a) { System.out.println("main"); } }',
+    "app/Job.java": 'package app; class Job { static { System.out.println("user code"); } }',
+    "org/msgpack/Codec.java": 'package org.msgpack; class Codec { static { System.out.println("library"); } }',
+    "org/msgpack/Broken.java": 'package org.msgpack; class Broken { static int x = Integer.parseInt("x"); }',
+}
+
+
+def test_the_committed_jar_is_what_make_preload_builds():
+    assert (build_preload.FOLDER / "preload.jar").read_bytes() == build_preload.build()
+
+
+def test_it_initialises_the_sdks_libraries_but_only_loads_the_users_classes(tmp_path):
+    def run(program, *arguments):
+        command = [java_home() / "bin" / program, *arguments]
+        return subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+
+    for name, source in SOURCES.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(source)
+    run("javac", *SOURCES)
+    run("jar", "cf", "app.jar", "app", "org")
+    agent = f"-javaagent:{build_preload.FOLDER / 'preload.jar'}=60000,app.Main"
+    assert run("java", "-cp", "app.jar", "-Xlog:class+load:loaded", agent, "app.Main").split() == [
+        "library",
+        "main",
+    ]
+    assert " app.Job " in (tmp_path / "loaded").read_text()

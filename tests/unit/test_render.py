@@ -1,0 +1,220 @@
+"""Kwargs, templates and overrides as people write them, through `jvmpods render`."""
+
+import json
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from jvmpods_api.merge import merge
+from jvmpods_coordinator.cli import main
+from jvmpods_coordinator.cli import source as cli_source
+
+CLEAN = """\
+image: java:21
+resources:
+  limits: {cpu: "1", memory: "1073741824"}
+env:
+  PORT: "8080"
+  VERSION: "1.10"
+  MODE: "0755"
+  COLOUR: "no"
+  DEBUG: "true"
+  DAY: "2026-01-01"
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Render without Airflow, as on a laptop."""
+    monkeypatch.setattr(cli_source.importlib.util, "find_spec", lambda name: None)
+    monkeypatch.chdir(tmp_path)
+
+    def run(kwargs, *arguments):
+        data = json.dumps({"image": "java:21", **kwargs}) if isinstance(kwargs, dict) else kwargs
+        (tmp_path / "kwargs").write_bytes(data.encode() if isinstance(data, str) else data)
+        ids = ["--dag-id", "sales", "--task-id", "extract"]
+        return CliRunner().invoke(
+            main, ["render", "--kwargs", "kwargs", *ids, *arguments], catch_exceptions=False
+        )
+
+    return run
+
+
+@pytest.fixture
+def render(run):
+    def render(kwargs, *arguments):
+        result = run(kwargs, "-o", "json", *arguments)
+        assert result.exit_code == 0, result.stderr
+        return json.loads(result.stdout)
+
+    return render
+
+
+def task(pod):
+    return next(container for container in pod["spec"]["containers"] if container["name"] == "task")
+
+
+def env(pod):
+    return {entry["name"]: entry.get("value", entry.get("valueFrom")) for entry in task(pod)["env"]}
+
+
+def template(**fields):
+    return {"spec": {"containers": [{"name": "task", **fields}]}}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN.replace('"', ""),
+        CLEAN.replace("\n", "\r\n"),
+        "\ufeff" + CLEAN,
+        f"---\n{CLEAN}...\n",
+        f"# comment\n---\n{CLEAN}---\n",
+        CLEAN + "jvm_args:\noverrides:\n",
+        CLEAN.encode("utf-16"),
+        json.dumps(yaml.safe_load(CLEAN), indent="\t"),
+        json.dumps({"classpath": "any", "kwargs": yaml.safe_load(CLEAN)}),
+    ],
+    ids=[
+        "unquoted",
+        "CRLF",
+        "BOM",
+        "markers",
+        "empty document",
+        "empty keys",
+        "UTF-16",
+        "tabs",
+        "whole entry",
+    ],
+)
+def test_ordinary_forms_give_the_same_pod(render, text):
+    assert render(text) == render(CLEAN)
+
+
+def test_yaml_and_json_output_agree(run, render):
+    kwargs = {"env": {"A": "y", "B": "1e3", "C": "two\nlines"}}
+    text = run(kwargs).stdout
+    assert yaml.safe_load(text) == render(kwargs)
+    assert ("value: 'y'" in text, "value: '1e3'" in text) == (True, True)
+
+
+def test_a_template_file_may_be_a_whole_manifest_with_bare_numbers(render, tmp_path):
+    (tmp_path / "pod.yaml").write_text(
+        "apiVersion: v1\nkind: Pod\nmetadata: {name: dummy, creationTimestamp: null, labels: {tier: 1.10}}\n"
+        "spec:\n  enableServiceLinks: yes\n  terminationGracePeriodSeconds: 90\n  containers:\n"
+        "  - {name: task, env: [{name: PORT, value: 8080}], resources: {limits: {cpu: 0.1}}}\nstatus: {}\n"
+    )
+    pod = render({"pod_template": "pod.yaml"})
+    assert (pod["metadata"]["labels"]["tier"], env(pod)["PORT"]) == ("1.10", "8080")
+    assert (pod["spec"]["enableServiceLinks"], pod["spec"]["terminationGracePeriodSeconds"]) == (True, 90)
+    assert task(pod)["resources"]["requests"] == {"cpu": "0.1", "memory": "512Mi"}
+
+
+def test_precedence_is_defaults_template_kwargs_then_each_matching_override(render):
+    def variables(source, *names):
+        return [{"name": name, "value": source} for name in names]
+
+    pod = render(
+        {
+            "pod_template": template(env=variables("template", "TZ", "A", "B", "C", "D"), image="old"),
+            "env": dict.fromkeys("BCD", "kwarg"),
+            "overrides": [
+                {"match": {"dag_id": "sal*"}, "pod_template": template(env=variables("first", "C", "D"))},
+                {"match": {"dag_id": "sales", "task_id": ["load", "ex*"]}, "env": {"D": "second"}},
+                {"match": {"dag_id": "sales", "queue": "other"}, "env": {"A": "never"}},
+            ],
+        }
+    )
+    expected = {"TZ": "template", "HOME": "/tmp", "A": "template", "B": "kwarg", "C": "first", "D": "second"}
+    assert list(env(pod).items()) == list(expected.items())
+    assert task(pod)["image"] == "java:21"
+
+
+def test_the_merge_is_by_name_and_by_path_keeps_order_and_is_the_same_when_done_twice():
+    def layer(source, names):
+        mounts = [{"name": source, "mountPath": f"/{name}"} for name in names]
+        return merge(
+            template(volumeMounts=mounts), {"spec": {"volumes": [{"name": n, source: {}} for n in names]}}
+        )
+
+    once = merge(layer("emptyDir", "ba"), layer("secret", "cb"))
+    assert once["spec"]["volumes"] == [
+        {"name": "b", "secret": {}},
+        {"name": "a", "emptyDir": {}},
+        {"name": "c", "secret": {}},
+    ]
+    assert [tuple(mount.values()) for mount in task(once)["volumeMounts"]] == [
+        ("secret", "/b"),
+        ("emptyDir", "/a"),
+        ("secret", "/c"),
+    ]
+    assert merge(once, layer("secret", "cb")) == once
+
+
+def test_null_removes_a_default(render):
+    pod = render({"pod_template": {"spec": {"securityContext": {"runAsUser": None}}}})
+    assert pod["spec"]["securityContext"].keys() == {"runAsNonRoot", "seccompProfile"}
+
+
+@pytest.mark.parametrize(
+    ("kwargs", "heap"),
+    [
+        ({}, ["-Xmx1433m"]),
+        ({"jvm_args": ["-Xmx1g"]}, ["-Xmx1g"]),
+        ({"jvm_args": ["-XX:MaxRAMPercentage=50"]}, []),
+        ({"env": {"JAVA_TOOL_OPTIONS": "-ea -Xmx1g"}}, []),
+        ({"jvm_args": ["-Xms1600m"]}, ["-Xmx1600m"]),
+        ({"resources": {}}, []),
+    ],
+)
+def test_the_heap_follows_the_limit_unless_it_is_set(render, kwargs, heap):
+    pod = render({"resources": {"limits": {"memory": "2Gi"}}, **kwargs})
+    assert [argument for argument in task(pod)["args"] if argument.startswith("-Xmx")] == heap
+
+
+def test_warnings_name_a_heap_that_cannot_fit_and_a_file_that_only_the_worker_has(run, tmp_path):
+    config = tmp_path / "logging.properties"
+    config.write_text("level=INFO")
+    kwargs = {"resources": {"limits": {"memory": "2Gi"}}, "jvm_args": ["-Xmx2g", f"-Dconfig={config}"]}
+    assert "cannot fit the memory limit of 2Gi" in run(kwargs).stderr
+    assert f"jvm_args names {config}" in run(kwargs).stderr
+    assert "jvm_args names" not in run({**kwargs, "files": [str(config)]}).stderr
+
+
+@pytest.mark.parametrize(
+    ("kwargs", "words"),
+    [
+        (
+            {"resources": {"limit": {}}},
+            "resources: limit is not a known key (the nearest valid key is limits)",
+        ),
+        ({"overrides": [{"match": {"dag": "x"}}]}, "overrides[0].match: dag is not a known key"),
+        ({"overrides": [{"match": {}, "parse_in": "off"}]}, "parse_in does not concern one pod"),
+        ({"overrides": [{"image": "x"}]}, "overrides[0].match: this key is required"),
+        ({"resources": {"limits": {"memory": "2GB"}}}, "'2GB' is not a Kubernetes quantity"),
+        ({"resources": {"limits": {"memory": 2048}}}, "too small for a JVM"),
+        ({"jvm_args": "-Xmx1g"}, "jvm_args: should be a valid list"),
+        ({"jars_root": "/a", "task_handler_bundle_name": "b"}, "keep one"),
+        ({"jar_volumes": [{"worker_path": "/a"}]}, "give either claim_name, or source"),
+        ({"jar_volumes": [{"worker_path": "a", "claim_name": "c"}]}, "must be an absolute path"),
+        ({"relay_url": "http://relay"}, "wss://host:port"),
+        ({"namespace": "My/Space"}, "is not a namespace"),
+        ({"pod_template": template(command=["sh"])}, "command cannot be set"),
+        ({"pod_template": {"spec": {"containers": [{"name": "base"}]}}}, "name it task"),
+        ({"pod_template": {"kind": "Deployment"}}, "its kind must be Pod"),
+        ({"pod_template": "absent.yaml"}, "Cannot read pod_template absent.yaml"),
+        ({"env": {"BIG": "x" * 300_000}}, "the limit is 262,144"),
+        ("image: a\nimage: b\n", "the key image appears twice"),
+        ("image: a\n---\nimage: b\n", "2 YAML documents"),
+        ("image: [", "line 1"),
+        ("- image", "must hold one YAML or JSON map"),
+        ("a: &a [*a]", "aliases expand"),
+        (b"image: \xff", "not UTF-8"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "",
+)
+def test_bad_input_is_refused_with_its_cause(run, kwargs, words):
+    result = run(kwargs)
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert words in result.stderr
