@@ -88,6 +88,7 @@ def _demonstrate(stack: contextlib.ExitStack, example: str, *, keep: bool) -> No
         config = pipelines.config(release)
         airflow = stack.enter_context(Airflow(home, bundle=pipelines.dags, config=config))
         pipelines.prepare(airflow.api)
+        print(f"    Airflow is at {airflow.url}")
 
     failed = [dag_id for dag_id in dag_ids if not _run(airflow.api, dag_id)]
     if pipelines.scripted:
@@ -158,6 +159,9 @@ def _step(title: str) -> Iterator[None]:
 
 def _interrupt(*_: object) -> None:
     _ignore_stop_signals()
+    # Not `print`, which may be what was interrupted. After SIGHUP there is no terminal.
+    with contextlib.suppress(OSError):
+        os.write(sys.stdout.fileno(), b"\n==> Stopping\n")
     raise KeyboardInterrupt
 
 

@@ -76,8 +76,8 @@ class Pipelines:
         if dag_id == SALES:
             shutil.copy(SALES_DAG, self.dags)
 
-    def config(self, release: Release) -> Config:
-        return on_a_claim(release, self.folder, jars_root=self.jars)
+    def config(self, release: Release, claim: str = "airflow-jars") -> Config:
+        return on_a_claim(release, self.folder, claim, jars_root=self.jars)
 
     def prepare(self, api: RestApi) -> None:
         """Give Airflow what the tasks read."""
@@ -93,7 +93,7 @@ def set_sales_inputs(api: RestApi) -> None:
     api.set_variable("transform_threshold", "5")
 
 
-def on_a_claim(release: Release, folder: Path, *, claim: str = "airflow-jars", **kwargs: Any) -> Config:
+def on_a_claim(release: Release, folder: Path, claim: str, **kwargs: Any) -> Config:
     """Put the folder on a new claim, and return the options that send the queue `java` to pods."""
     release.cluster.claim(release.namespace, claim, folder)
     volumes = [{"claim_name": claim, "worker_path": folder}]
