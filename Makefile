@@ -17,7 +17,7 @@ lint: setup ## Check style, types and layering
 	$(BIN)/lint-imports
 
 test: lint ## Lint, then run the quick tests
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -m "not slow" --numprocesses=3 --dist=loadfile
 
 demo: setup ## Run an example on a local cluster; takes EXAMPLE=name and KEEP=1
 	@KEEP="$(KEEP)" EXAMPLE="$(EXAMPLE)" $(BIN)/python -m tests.support.demo

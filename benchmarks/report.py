@@ -45,7 +45,7 @@ def figures(samples: Mapping[str, Mapping[str, Sequence[float]]]) -> Result:
 def lines(result: Result) -> Iterator[str]:
     for key, named in result["spread"].items():
         for name, found in named.items():
-            yield f"{key:<11} {name:<23} median {found['median']:>8} p95 {found['p95']:>8} n {found['samples']}"
+            yield f"{key:<11} {name:<23} " + "median {median:>8} p95 {p95:>8} n {samples}".format(**found)
     for count, found in result.get("scale", {}).items():
         yield f"scale {count:<5} {found}"
     for key, name, most, other in TARGETS:

@@ -1,20 +1,36 @@
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 from tests.support import probe
 from tests.support.airflow.supervised import Supervised
-from tests.support.cluster import Cluster, start_cluster
+from tests.support.cluster import Cluster, choice, start_cluster
 from tests.support.release import Release, install
 from tests.support.site import PRELOAD, Site
 
+_CLUSTER = pytest.StashKey[Cluster]()
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    """Parallel runs share the one cluster that pytest-xdist's controller starts."""
+    stash = node.config.stash
+    if _CLUSTER not in stash:
+        stack = contextlib.ExitStack()
+        node.config.add_cleanup(stack.close)
+        stash[_CLUSTER] = stack.enter_context(start_cluster())
+    node.workerinput["cluster"] = choice.describe(stash[_CLUSTER])
+
 
 @pytest.fixture(scope="session")
-def cluster() -> Iterator[Cluster]:
-    with start_cluster() as started:
+def cluster(request: pytest.FixtureRequest) -> Iterator[Cluster]:
+    given = getattr(request.config, "workerinput", {}).get("cluster")
+    with contextlib.closing(choice.join(given)) if given else start_cluster() as started:
         yield started
 
 

@@ -16,7 +16,7 @@ from jvmpods_api.models import API_VERSION, PoolSpec, Purpose, TaskSpec, Warmth
 from jvmpods_api.reasons import Finding, Reason
 from jvmpods_operator.context import Context
 from jvmpods_operator.diagnosis.start import diagnose_start
-from jvmpods_operator.objects import Pod, Pool, Task
+from jvmpods_operator.objects import Observed, Pod, Pool, Task
 from jvmpods_operator.plan.pool import PoolFacts, PoolPlan, is_fresh, plan_pool
 from jvmpods_operator.policy import check_recipe
 from jvmpods_operator.workqueue import WorkQueue, back_off
@@ -148,10 +148,7 @@ class PoolController:
             self._refusals[pool.uid] = check_recipe(pool.spec.pod, pool.namespace, context.settings)
         members = tuple(map(context.switchboard.observe, self._members(pool)))
         busy = self._store.pods.find("busy", pool.namespace, pool.spec.pod.key) if pool.spec else []
-        if any(
-            seen.sidecar.connected and seen.sidecar.report and seen.sidecar.report.boot_seconds
-            for seen in members
-        ):
+        if any(map(_has_booted, members)):
             notes.setback = None
             if any((now - seen.pod.created).total_seconds() > _PROVEN_AFTER for seen in members):
                 notes.setbacks = 0
@@ -163,6 +160,7 @@ class PoolController:
             members=members,
             chosen=frozenset(context.chosen.values()),
             busy=sum(not (pod.stopped or pod.delete_by) for pod in busy),
+            proven=any(_has_booted(context.switchboard.observe(pod)) for pod in busy),
             room=context.settings.max_warm_pods - len(idle) - self._creating,
             refusal=self._refusals.get(pool.uid),
             hindrance=self._hindrance(pool, notes),
@@ -218,6 +216,10 @@ class PoolController:
             written = await context.write_status(self._store.pools, Resource.POOLS, pool, plan.status)
             if written and plan.status.reason and plan.status.reason != pool.status.reason:
                 context.events.transition(pool, Reason(plan.status.reason), plan.status.message or "")
+
+
+def _has_booted(seen: Observed) -> bool:
+    return bool(seen.sidecar.connected and seen.sidecar.report and seen.sidecar.report.boot_seconds)
 
 
 def _suffer(notes: _Notes, setback: Finding) -> None:

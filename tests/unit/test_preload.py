@@ -6,9 +6,9 @@ from scripts import build_preload
 from tests.support.tools import java_home
 
 SOURCES = {
-    "app/Main.java": 'package app; class Main { public static void main(String[] a) { System.out.println("main"); } }',
-    "app/Job.java": 'package app; class Job { static { System.out.println("user code"); } }',
-    "org/msgpack/Codec.java": 'package org.msgpack; class Codec { static { System.out.println("library"); } }',
+    "app/Main.java": 'package app; class Main { public static void main(String[] a) { PRINT("main"); } }',
+    "app/Job.java": 'package app; class Job { static { PRINT("user code"); } }',
+    "org/msgpack/Codec.java": 'package org.msgpack; class Codec { static { PRINT("library"); } }',
     "org/msgpack/Broken.java": 'package org.msgpack; class Broken { static int x = Integer.parseInt("x"); }',
 }
 
@@ -24,7 +24,7 @@ def test_it_initialises_the_sdks_libraries_but_only_loads_the_users_classes(tmp_
 
     for name, source in SOURCES.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(source)
+        (tmp_path / name).write_text(source.replace("PRINT", "System.out.println"))
     run("javac", *SOURCES)
     run("jar", "cf", "app.jar", "app", "org")
     agent = f"-javaagent:{build_preload.FOLDER / 'preload.jar'}=60000,app.Main"

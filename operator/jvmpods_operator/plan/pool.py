@@ -27,6 +27,8 @@ class PoolFacts:
     chosen: frozenset[str] = frozenset()
     """UIDs of members that a task is about to claim."""
     busy: int = 0
+    proven: bool = False
+    """Whether the JVM of a busy pod has booted, so that several more can be started at once."""
     room: int = 0
     """How many more warm pods the chart's cap allows."""
     refusal: Finding | None = None
@@ -73,7 +75,7 @@ def plan_pool(pool: Pool, facts: PoolFacts) -> PoolPlan:
 
     # Pods on their way out still hold their quota and memory, unless their node has gone silent.
     present = sum(not member.pod.delete_by or member.pod.delete_by > facts.now for member in facts.members)
-    trusted = ready > 0 or (facts.busy > 0 and facts.setback is None)
+    trusted = ready > 0 or (facts.proven and facts.setback is None)
     may_start = len(kept) - ready < (_MAX_STARTING if trusted else 1)
     create = present < spec.replicas and facts.room > 0 and may_start and not (facts.hindrance or failure)
 

@@ -11,12 +11,14 @@ from dataclasses import dataclass, field
 
 from jvmpods_api.models import Phase, TaskStatus
 from jvmpods_api.reasons import Reason
-from jvmpods_link.contract import Role, Topic
+from jvmpods_link.contract import Role, Stage, Topic
 from jvmpods_operator import metrics
 from jvmpods_operator.objects import Observed, Pod, SidecarLink, SidecarReport, Task, WorkerLink
 from jvmpods_operator.relay.jar_cache import JarCache
 from jvmpods_operator.relay.peer import Peer
 from jvmpods_operator.store import Store
+
+_BEFORE_READY = (Stage.PREPARING, Stage.BOOTING)
 
 
 @dataclass
@@ -95,6 +97,7 @@ class Switchboard:
         line = self._lines.get(peer.uid)
         if line is not None and line.peer is peer and report != line.report:
             line.report, line.reported_at = report, time.monotonic()
+            self._dismiss_if_unwanted(peer.uid)
             self.on_pod_news(peer.uid)
 
     def stop_jvm(self, pod_uid: str | None, *, drain: bool = False) -> None:
@@ -158,8 +161,16 @@ class Switchboard:
         if pod.uid not in self._store.pods:
             # After a forced deletion the JVM may still run, and only the link can reach it.
             self.stop_jvm(pod.uid, drain=True)
-        elif task := self._store.tasks.get(pod.task_uid):
+            return
+        self._dismiss_if_unwanted(pod.uid)
+        if task := self._store.tasks.get(pod.task_uid):
             self.update_worker(task)
+
+    def _dismiss_if_unwanted(self, pod_uid: str) -> None:
+        """A PID 1 that has only just started ignores SIGTERM, and would sit out the whole grace period."""
+        pod, line = self._store.pods.get(pod_uid), self._lines.get(pod_uid)
+        if pod and pod.delete_by and line and line.report and line.report.stage in _BEFORE_READY:
+            self.stop_jvm(pod_uid)
 
     def _peer(self, uid: str | None) -> Peer | None:
         line = self._lines.get(uid or "")

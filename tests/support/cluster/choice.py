@@ -40,11 +40,20 @@ def start_new_cluster() -> contextlib.AbstractContextManager[Cluster]:
     return pkgutil.resolve_name(_STARTERS[name])()
 
 
+def describe(cluster: Cluster) -> dict[str, str]:
+    """Return what `join` takes, in another process."""
+    return {"class": f"{type(cluster).__module__}:{type(cluster).__name__}", **cluster.coordinates()}
+
+
+def join(description: dict[str, str]) -> Cluster:
+    coordinates = {key: value for key, value in description.items() if key not in ("class", "pid")}
+    return pkgutil.resolve_name(description["class"])(**coordinates)
+
+
 @contextlib.contextmanager
 def share(cluster: Cluster) -> Iterator[None]:
-    handle = f"{type(cluster).__module__}:{type(cluster).__name__}"
     COORDINATES.parent.mkdir(exist_ok=True)
-    COORDINATES.write_text(json.dumps({"class": handle, "pid": os.getpid(), **cluster.coordinates()}))
+    COORDINATES.write_text(json.dumps({**describe(cluster), "pid": os.getpid()}))
     try:
         yield
     finally:
@@ -53,9 +62,7 @@ def share(cluster: Cluster) -> Iterator[None]:
 
 def shared_cluster() -> Cluster | None:
     try:
-        coordinates = json.loads(COORDINATES.read_text())
-        del coordinates["pid"]
-        cluster = pkgutil.resolve_name(coordinates.pop("class"))(**coordinates)
+        cluster = join(json.loads(COORDINATES.read_text()))
         cluster.request("GET", "/version")
     except (FileNotFoundError, urllib3.exceptions.HTTPError):
         return None
