@@ -58,8 +58,11 @@ class Contest:
         first_line = self._workload.first_line_at(run, "empty")
         self._add("start_ms", contender, first_line - note["called"])
         self._add("task_ms", contender, self._durations()[note["id"]])
-        if contender == "local":
-            self._add("start_ms", "local_after_connecting", first_line - note["connected"])
+        self._add("start_ms", f"{contender}_after_connecting", first_line - note["connected"])
+        if contender != "local":
+            (record,) = (record for record in run.records("empty") if "submit_ms" in record)
+            for step in ("find_jars", "submit", "wait_for_jvm"):
+                self._add("start_ms", f"{contender}_{step}", record[f"{step}_ms"] / 1000)
 
     def pod_operator(self) -> None:
         self._settle()

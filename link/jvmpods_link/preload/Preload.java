@@ -24,6 +24,9 @@ public final class Preload {
     "com.fasterxml.jackson.databind.",
     "com.fasterxml.jackson.datatype.jsr310.",
   };
+  private static final List<String> MESSAGES =
+      List.of("StartupDetails", "SucceedTask", "SetXCom", "XComResult", "VariableResult", "ConnectionResult");
+  private static final int REHEARSALS = 3;
   private static final String SUFFIX = ".class";
   private static final int MOST_USER_CLASSES = 2000;
 
@@ -44,6 +47,7 @@ public final class Preload {
       }
     }
     load(libraries, true, deadline);
+    rehearseJackson(libraries, deadline);
     // Never initialised: that would run the user's code before there is a task.
     load(own, false, deadline);
   }
@@ -73,6 +77,29 @@ public final class Preload {
       }
     }
     return names;
+  }
+
+  /**
+   * Decoding the first frame is mostly Jackson inspecting message classes. Mappers of our own, which are
+   * thrown away, fill the JDK's reflection caches and get that code compiled.
+   */
+  private static void rehearseJackson(List<String> names, long deadline) {
+    ClassLoader loader = ClassLoader.getSystemClassLoader();
+    try {
+      Class<?> type = Class.forName("com.fasterxml.jackson.databind.ObjectMapper", true, loader);
+      for (int round = 0; round < REHEARSALS && System.nanoTime() - deadline < 0; round++) {
+        Object mapper = type.getConstructor().newInstance();
+        for (String name : names) {
+          if (name.startsWith(SDK) && MESSAGES.contains(name.substring(name.lastIndexOf('.') + 1))) {
+            Class<?> message = Class.forName(name, true, loader);
+            type.getMethod("readerFor", Class.class).invoke(mapper, message);
+            type.getMethod("writerFor", Class.class).invoke(mapper, message);
+          }
+        }
+      }
+    } catch (ReflectiveOperationException | LinkageError absent) {
+      // A bundle that has relocated Jackson starts more slowly, no more.
+    }
   }
 
   private static void load(List<String> names, boolean initialise, long deadline) {
