@@ -8,12 +8,16 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+SLOWNESS = 1
+"""Multiplies every time limit. The tests of the emulated node raise it."""
+
 _FIRST_PAUSE = 0.02
 _LONGEST_PAUSE = 0.25
 
 
 def wait_for(predicate: Callable[[], T | None], what: str, timeout: float = 60) -> T:
     """Call `predicate` until it returns something true, and return that. Its exceptions pass through."""
+    timeout *= SLOWNESS
     deadline = time.monotonic() + timeout
     pause = _FIRST_PAUSE
     while not (value := predicate()):

@@ -2,15 +2,50 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 import pytest
 
+from tests.support import waiting
+from tests.support.airflow.supervised import Supervised, Task
+from tests.support.release import Release, install
+from tests.support.site import Site
 from tests.support.vm import VmCluster, start_vm_cluster
+
+PATIENT = {"task_startup_timeout": 600, "launch_timeout": 1200}
+# The one emulated CPU is shared out by requests, and a booting JVM must not starve the relay.
+_VALUES = {
+    "resources": {"requests": {"cpu": "500m"}},
+    "policy": {"secrets": ["allowed-*"]},
+    "workerGraceSeconds": 120,
+}
+
+
+class PatientSite(Site):
+    def kwargs(self, **extra: Any) -> dict[str, Any]:
+        return super().kwargs(**{**PATIENT, "resources": {"requests": {"cpu": "25m"}}, **extra})
+
+    def start(self, script: Any = (), **options: Any) -> Task:
+        return super().start(script, token_lifetime=3600, **options)
 
 
 @pytest.fixture(scope="session")
 def cluster() -> Iterator[VmCluster]:
     if os.environ.get("JVMPODS_CLUSTER") != "vm":
         pytest.skip("These tests need a real kubelet in QEMU: run `make test-vm`")
-    with start_vm_cluster() as started:
+    with start_vm_cluster() as started, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(waiting, "SLOWNESS", 5)
         yield started
+
+
+@pytest.fixture(scope="module")
+def release(cluster: VmCluster) -> Iterator[Release]:
+    name = cluster.create_namespace(labels={"pod-security.kubernetes.io/enforce": "restricted"})
+    yield install(cluster, name, _VALUES)
+    cluster.delete_namespace(name)
+
+
+@pytest.fixture
+def site(release: Release, supervised: Supervised, probe_bundle: Path) -> Site:
+    return PatientSite(release, supervised, probe_bundle)

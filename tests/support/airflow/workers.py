@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from tests.support import waiting
 from tests.support.waiting import wait_for
 
 Record = dict[str, Any]
@@ -48,7 +49,7 @@ class Job:
 
     def wait(self, timeout: float = 120) -> Self:
         """Wait until the job has ended or its worker has died."""
-        if not self.finished.wait(timeout):
+        if not self.finished.wait(timeout * waiting.SLOWNESS):
             raise TimeoutError(f"Still running after {timeout:g} s.\n{self.describe()}")
         return self
 
