@@ -17,7 +17,7 @@ from tests.support.airflow.rest import DagRun, RestApi
 from tests.support.cluster import Cluster, start_cluster
 from tests.support.pipelines import ETL, SALES, Pipelines, loaded_line, start_of
 from tests.support.release import Release, install
-from tests.support.tools import ROOT
+from tests.support.tools import ROOT, program
 from tests.support.waiting import wait_for
 
 _PROBE = "probe"
@@ -88,7 +88,7 @@ def _demonstrate(stack: contextlib.ExitStack, example: str, *, keep: bool) -> No
         config = pipelines.config(release)
         airflow = stack.enter_context(Airflow(home, bundle=pipelines.dags, config=config))
         pipelines.prepare(airflow.api)
-        print(f"    Airflow is at {airflow.url}")
+        print(f"    Airflow is at {airflow.url}", flush=True)
 
     failed = [dag_id for dag_id in dag_ids if not _run(airflow.api, dag_id)]
     if pipelines.scripted:
@@ -128,6 +128,8 @@ def _show_progress(run: DagRun, shown: set[str]) -> str | None:
         shown.add(ti["task_id"])
         if start := start_of(run, ti["task_id"]):
             place = f"Java, in the pod {start.pod} ({start.kind} start, {start.seconds:.1f} s)"
+        elif not ti["try_number"]:
+            place = "(did not run)"
         else:
             place = "Java, with no pod" if ti["queue"] == "java" else "Python, on the worker"
         print(f"    {ti['task_id']:<14} {ti['state']:<8} {place}", flush=True)
@@ -137,7 +139,8 @@ def _show_progress(run: DagRun, shown: set[str]) -> str | None:
 def _stay(airflow: Airflow, release: Release) -> None:
     with contextlib.suppress(KeyboardInterrupt):
         print(f"\nAirflow's UI is at {airflow.url} and needs no login. To watch the pods:\n")
-        print(f"    kubectl --kubeconfig {release.cluster.kubeconfig} -n {release.namespace} get pods -w")
+        kubectl = program("kubectl").relative_to(ROOT)
+        print(f"    {kubectl} --kubeconfig {release.cluster.kubeconfig} -n {release.namespace} get pods -w")
         print("\nCtrl-C stops everything.", flush=True)
         wait_for(airflow.check_running, "Ctrl-C", float("inf"))
 

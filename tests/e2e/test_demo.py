@@ -1,0 +1,139 @@
+"""`make demo`, run as a user would. On the probe, since Apache's Java SDK may be out of reach."""
+
+import contextlib
+import os
+import re
+import signal
+
+import httpx
+import psutil
+import pytest
+
+from tests.support.airflow.rest import RestApi
+from tests.support.cluster.choice import shared_cluster
+from tests.support.probe import steps
+from tests.support.processes import Process
+from tests.support.tools import ROOT
+from tests.support.waiting import wait_for
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+
+PATIENCE = 600
+
+
+class Demo(Process):
+    def __init__(self, log, *variables, **env):
+        super().__init__(["make", "demo", *variables], log=log, env={**os.environ, **env}, cwd=ROOT)
+        self._seen = set()
+
+    @property
+    def text(self):
+        return self.log.read_text()
+
+    def wait_for_line(self, pattern):
+        def printed():
+            running = self._watch()
+            found = re.search(pattern, self.text)
+            assert found or running, self.text
+            return found
+
+        return wait_for(printed, f"the demo to print {pattern}", PATIENCE)
+
+    def press_ctrl_c(self):
+        os.killpg(self.pid, signal.SIGINT)
+
+    def finish(self):
+        """Return make's exit code, having checked that nothing is left."""
+        wait_for(lambda: not self._watch(), "the demo to end", PATIENCE)
+        assert [process for process in self._seen if is_alive(process)] == []
+        namespace = re.search(r"in the namespace (\S+)", self.text)
+        if namespace and os.environ.get("JVMPODS_REUSE_CLUSTER") == "1":
+            with contextlib.closing(shared_cluster()) as cluster:
+                assert cluster.list("Pod", namespace[1]) == []
+        assert "Traceback" not in self.text, self.text
+        return self.poll()
+
+    def _watch(self):
+        """Note every descendant now, since an orphan could not be traced later."""
+        with contextlib.suppress(psutil.NoSuchProcess):
+            self._seen.update(psutil.Process(self.pid).children(recursive=True))
+        return self.poll() is None
+
+
+def is_alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@pytest.fixture
+def log(tmp_path):
+    return tmp_path / "demo.log"
+
+
+def test_it_shows_each_task_with_its_pod_and_says_that_it_used_the_probe(log):
+    with Demo(log, "EXAMPLE=probe") as demo:
+        assert demo.finish() == 0, demo.text
+
+    assert "does not use Apache's Java SDK" in demo.text
+    _, sales, etl = demo.text.split("==> Running ")
+    assert re.findall(r"(\w+) +success +(\w+)", sales) == [
+        ("extract", "Java"),
+        ("transform", "Java"),
+        ("load", "Python"),
+    ]
+    assert len(set(re.findall(r"success +Java, in the pod (\S+)", demo.text))) == 2 + 7
+    assert "Loaded: 12" in sales
+    assert "Loaded: 8000" in etl
+
+
+def test_ctrl_c_twice_in_the_middle_of_a_run_leaves_nothing(log):
+    with Demo(log, "EXAMPLE=probe") as demo:
+        demo.wait_for_line(r"extract +success")
+        demo.press_ctrl_c()
+        demo.wait_for_line("Stopping")
+        demo.press_ctrl_c()
+
+        assert demo.finish() != 0
+    assert "Interrupted" in demo.text
+    assert "Loaded: 8000" not in demo.text
+
+
+def test_keep_serves_the_ui_until_ctrl_c(log):
+    with Demo(log, "EXAMPLE=probe", "KEEP=1") as demo:
+        url = demo.wait_for_line(r"UI is at (http://127\.0\.0\.1:\d+) ")[1]
+        assert "<title>Airflow</title>" in httpx.get(url, trust_env=False, timeout=60).text
+        demo.press_ctrl_c()
+        demo.finish()
+    assert "error: " not in demo.text
+
+
+def test_a_failed_run_is_an_error(log):
+    with Demo(log, "EXAMPLE=probe") as demo:
+        url = demo.wait_for_line(r"Airflow is at (\S+)\n")[1]
+        # In time, since sales_pipeline runs first.
+        with contextlib.closing(RestApi(url)) as api:
+            api.set_script("java_etl", "extract", [steps.fail()])
+
+        assert demo.finish() != 0
+    assert re.search(r"extract +failed +Java, in the pod", demo.text)
+    assert "error: The run of java_etl failed" in demo.text
+
+
+def test_a_missing_sdk_is_an_error_that_names_the_cures(log):
+    with Demo(log, JVMPODS_MAVEN_REPO="") as demo:
+        demo.wait_for_line("error: |==> (Starting|Joining)")
+        if "error: " not in demo.text:
+            pytest.skip("Maven can resolve Apache's Java SDK here")
+        assert demo.finish() != 0
+
+    assert "org.apache.airflow:airflow-sdk" in demo.text
+    assert "JVMPODS_MAVEN_REPO" in demo.text
+    assert "make demo EXAMPLE=probe" in demo.text
+    assert "cluster" not in demo.text
+
+
+def test_an_unknown_example_is_refused_with_the_choices(log):
+    with Demo(log, "EXAMPLE=sales") as demo:
+        assert demo.finish() != 0
+    assert "use sales_pipeline, java_etl or probe" in demo.text
