@@ -237,6 +237,8 @@ def test_a_run_keeps_the_jar_of_its_git_commit_across_a_deploy(api, repository):
     old = repository.fingerprint
 
     repository.deploy("new")
+    for dag_id in repository.dag_ids:
+        api.reparse(dag_id)  # Or else it waits its turn, for up to 30 s.
     api.wait_for(
         lambda: all(api.dag(dag_id)["bundle_version"] == repository.commit for dag_id in repository.dag_ids),
         "Airflow to see the new commit",
