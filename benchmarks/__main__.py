@@ -11,14 +11,14 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import report, scale, workload
+from benchmarks import failover, report, scale, workload
 from benchmarks.contest import Contest, start_airflow
 from tests.support.cluster import Cluster, start_cluster
 from tests.support.maven import SdkUnavailable
 from tests.support.release import install
 from tests.support.tools import ROOT
 
-PARTS = ("start", "pod_operator", "traffic", "burst", "scale")
+PARTS = ("start", "pod_operator", "traffic", "burst", "scale", "failover")
 _WORKERS = len(workload.BURST)
 _BURSTS = 4
 
@@ -66,11 +66,13 @@ def main() -> None:
             sys.exit(f"{error}\nOr measure the tests' probe JVM instead: make bench ARGS='--jvm probe'")
         with start_cluster() as cluster:
             result: report.Result = {"spread": {}}
-            if options.only != ["scale"]:
+            if set(options.only) - {"scale", "failover"}:
                 result = compete(cluster, chosen, options.only, options.samples)
             if "scale" in options.only:
                 result["scale"] = {count: scale.measure(cluster, count) for count in (100, 1000)}
                 result.setdefault("memory_mib", {})["operator_1000"] = result["scale"][1000]["operator_mib"]
+            if "failover" in options.only:
+                result["failover_s"] = failover.measure(cluster)
             result |= {"cluster": cluster.kind_name, "jvm": options.jvm, "cores": os.cpu_count()}
     (ROOT / "build" / "bench.json").write_text(json.dumps(result, indent=2) + "\n")
     if "task_ms" in result:

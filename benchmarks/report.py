@@ -48,6 +48,8 @@ def lines(result: Result) -> Iterator[str]:
             yield f"{key:<11} {name:<23} " + "median {median:>8} p95 {p95:>8} n {samples}".format(**found)
     for count, found in result.get("scale", {}).items():
         yield f"scale {count:<5} {found}"
+    if "failover_s" in result:
+        yield f"failover_s  {result['failover_s']}"
     for key, name, most, other in TARGETS:
         if {name, other or name} <= result.get(key, {}).keys():
             measured = result[key][name] / result[key].get(other, 1)

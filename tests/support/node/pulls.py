@@ -17,8 +17,7 @@ def name_fault(image: str) -> str | None:
     if _REFERENCE.fullmatch(image):
         return None
     fault = "invalid reference format"
-    if _REFERENCE.fullmatch(image.lower()):
-        repository = _split(image)[1]
+    if (repository := _split(image)[1]) != repository.lower():
         fault += f": repository name ({repository}) must be lowercase"
     return f'Failed to apply default image tag "{image}": couldn\'t parse image name "{image}": {fault}'
 
@@ -26,14 +25,11 @@ def name_fault(image: str) -> str | None:
 def pull_fault(image: str) -> str:
     host, repository, tag = _split(image)
     reference = f"{host}/{repository}:{tag}"
-    url = f"https://{host}/v2/{repository}/manifests/{tag}"
+    url = f"{'http' if host.startswith('localhost') else 'https'}://{host}/v2/{repository}/manifests/{tag}"
     unpack = f'failed to pull and unpack image "{reference}"'
     resolve = f'{unpack}: failed to resolve reference "{reference}"'
     if "throttled" in image:
-        return (
-            f"{unpack}: failed to copy: httpReadSeeker: failed open: unexpected status code {url}: "
-            "429 Too Many Requests - Server message: toomanyrequests: You have reached your pull rate limit."
-        )
+        return f"{resolve}: unexpected status from HEAD request to {url}: 429 Too Many Requests"
     if "unreachable" in image:
         return f'{resolve}: failed to do request: Head "{url}": dial tcp: lookup {host}: i/o timeout'
     if "denied" in image:
@@ -47,6 +43,6 @@ def pull_fault(image: str) -> str:
 def _split(image: str) -> tuple[str, str, str]:
     host, slash, rest = image.partition("/")
     if not slash or not ("." in host or ":" in host or host == "localhost"):
-        host, rest = "docker.io", image if slash else f"library/{image}"
+        host, rest = "registry.invalid", image if slash else f"library/{image}"
     repository, _, tag = rest.partition(":")
     return host, repository, tag or "latest"
