@@ -150,7 +150,7 @@ class _StandInProcess(_subprocess._PopenActivitySubprocess):
                 if self._should_retry
                 else TaskState(state=TaskInstanceState.FAILED, **details)
             )
-        elif self._terminal_state != SERVER_TERMINATED and not self._handover.jvm_exit_seen:
+        elif self._terminal_state not in (None, SERVER_TERMINATED) and not self._handover.jvm_exit_seen:
             # Losing a pod after the JVM's final message must not overturn that message.
             self._exit_code = 0
         super().update_task_state_if_needed()  # type: ignore[no-untyped-call]

@@ -73,7 +73,7 @@ def template(**fields):
         f"# comment\n---\n{CLEAN}---\n",
         CLEAN + "jvm_args:\noverrides:\n",
         CLEAN.encode("utf-16"),
-        json.dumps(yaml.safe_load(CLEAN), indent="\t"),
+        json.dumps(yaml.safe_load(CLEAN), indent="\t", sort_keys=True),
         json.dumps({"classpath": "any", "kwargs": yaml.safe_load(CLEAN)}),
     ],
     ids=[
@@ -102,7 +102,7 @@ def test_yaml_and_json_output_agree(run, render):
 def test_a_template_file_may_be_a_whole_manifest_with_bare_numbers(render, tmp_path):
     (tmp_path / "pod.yaml").write_text(
         "apiVersion: v1\nkind: Pod\nmetadata: {name: dummy, creationTimestamp: null, labels: {tier: 1.10}}\n"
-        "spec:\n  enableServiceLinks: yes\n  terminationGracePeriodSeconds: 90\n  containers:\n"
+        "spec:\n  enableServiceLinks: yes\n  terminationGracePeriodSeconds: '90'\n  containers:\n"
         "  - {name: task, env: [{name: PORT, value: 8080}], resources: {limits: {cpu: 0.1}}}\nstatus: {}\n"
     )
     pod = render({"pod_template": "pod.yaml"})
@@ -208,6 +208,10 @@ def test_warnings_name_a_heap_that_cannot_fit_and_a_file_that_only_the_worker_ha
         ("image: a\nimage: b\n", "the key image appears twice"),
         ("image: a\n---\nimage: b\n", "2 YAML documents"),
         ("image: [", "line 1"),
+        ("image:\N{NO-BREAK SPACE}a\nenv: {}", "no-break space"),
+        ('// pods\n{"image": "a", "env": {}}', "Comments start with #"),
+        ({"service_account": "Sales team"}, "is not a Kubernetes name"),
+        ({"pod_template": {"spec": {"activeDeadlineSeconds": "1h"}}}, "must be a whole number"),
         ("- image", "must hold one YAML or JSON map"),
         ("a: &a [*a]", "aliases expand"),
         (b"image: \xff", "not UTF-8"),

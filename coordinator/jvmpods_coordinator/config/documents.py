@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import codecs
 import json
+import re
 from typing import Any
 
 import yaml
@@ -15,6 +16,12 @@ from jvmpods_api.reasons import Failure, Reason
 
 MAX_FILE_SIZE = 1024 * 1024
 _MAX_NODES = 100_000
+_HINTS = [
+    (r"^```", "Remove the Markdown fence."),
+    (r"^ *\t", "Indent YAML with spaces, not tabs."),
+    (r"^\s*//", "Comments start with #, not //."),
+    ("\N{NO-BREAK SPACE}", "The file has a no-break space, as text from a web page may: retype it."),
+]
 
 
 class _Integer(int):
@@ -82,11 +89,19 @@ def _parse(text: str) -> Any:
             parse_float=lambda digits: _spelled(float(digits), digits),
         )
     except json.JSONDecodeError:
-        documents = [document for document in yaml.load_all(text, _Loader) if document is not None]
+        documents = _parse_yaml(text)
     if len(documents) > 1:
         raise ValueError(f"it holds {len(documents)} YAML documents, and must hold one")
     _check_size(documents)
     return documents[0] if documents else {}
+
+
+def _parse_yaml(text: str) -> list[Any]:
+    try:
+        return [document for document in yaml.load_all(text, _Loader) if document is not None]
+    except yaml.YAMLError as error:
+        hints = [hint for pattern, hint in _HINTS if re.search(pattern, text, re.MULTILINE)]
+        raise ValueError("\n".join([str(error), *hints])) from None
 
 
 def _check_size(document: Any) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import os
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -56,6 +57,14 @@ def _namespace(name: str) -> str:
     return name
 
 
+def _object_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", name.strip()):
+        raise ValueError(
+            f"{name!r} is not a Kubernetes name: use lower-case letters, digits, dots and hyphens"
+        )
+    return name.strip()
+
+
 def _relay_url(url: str) -> str:
     scheme, _, address = url.partition("://")
     host, colon, port = address.rstrip("/").rpartition("]")[2].partition(":")
@@ -70,6 +79,7 @@ def _listed(value: Any) -> Any:
 
 Text = Annotated[str, BeforeValidator(_text)]
 Name = Annotated[str, Field(min_length=1), BeforeValidator(_text)]
+ObjectName = Annotated[Name, AfterValidator(_object_name)]
 AbsolutePath = Annotated[Name, AfterValidator(_absolute)]
 Quantity = Annotated[Text, AfterValidator(_quantity)]
 Globs = Annotated[list[Text], BeforeValidator(_listed)]
@@ -100,7 +110,7 @@ class _Strict(BaseModel):
 
 class JarVolumeKwargs(_Strict):
     worker_path: AbsolutePath
-    claim_name: Name | None = None
+    claim_name: ObjectName | None = None
     source: Annotated[dict[str, dict[str, Any]], BeforeValidator(as_json)] | None = None
     sub_path: Annotated[Text, AfterValidator(_inside_volume)] | None = None
 
@@ -135,7 +145,7 @@ class PodKwargs(_Strict):
     jar_volumes: list[JarVolumeKwargs] = []
     resources: Resources | None = None
     env: dict[Name, Text | None] = {}
-    service_account: Name | None = None
+    service_account: ObjectName | None = None
     files: Annotated[list[AbsolutePath], BeforeValidator(_listed)] = []
     pod_template: Annotated[Any, BeforeValidator(_text)] = None
     task_startup_timeout: Timeout = 30

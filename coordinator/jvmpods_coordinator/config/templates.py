@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from jvmpods_api.models import Json
@@ -12,7 +13,9 @@ from jvmpods_coordinator.config.documents import as_json, as_text, read_map
 from jvmpods_coordinator.config.kwargs import PodKwargs
 
 _MAPS_OF_TEXT = ("labels", "annotations", "nodeSelector", "matchLabels", "requests", "limits")
+_FREE_FORM = (*_MAPS_OF_TEXT, "volumeAttributes", "options")
 _TEXT = ("name", "value", "values", "args", "command", "image", "key", "sizeLimit", "subPath")
+_INTEGER = re.compile(r".*Seconds|runAsUser|runAsGroup|fsGroup|containerPort|priority|weight")
 # A manifest needs a name and kubectl adds the rest, but none of them says anything about our pods.
 _IGNORED_METADATA = ("name", "generateName", "creationTimestamp")
 
@@ -23,7 +26,8 @@ def templates_of(layer: PodKwargs) -> list[Json]:
 
 
 def env_entries(env: dict[str, str | None] | dict[str, str]) -> list[Json]:
-    return [{"name": name, "value": literal(value or "")} for name, value in env.items()]
+    """Sorted, so that reordering a map does not start a new pool."""
+    return [{"name": name, "value": literal(value or "")} for name, value in sorted(env.items())]
 
 
 def _from_kwargs(layer: PodKwargs) -> Json:
@@ -41,11 +45,11 @@ def _from_kwargs(layer: PodKwargs) -> Json:
 def _pod_template(given: Any) -> Json:
     manifest = read_map(given, "pod_template") if isinstance(given, str) else given
     try:
-        if not isinstance(manifest, dict):
+        if not (manifest and isinstance(manifest, dict)):
             raise TemplateError("it must be a Pod manifest, or the path of one")
-        if manifest.get("kind", "Pod") != "Pod":
+        if manifest.get("kind") not in ("Pod", None):
             raise TemplateError(f"its kind must be Pod, not {manifest['kind']}")
-        template: Json = as_json(_with_text(manifest))
+        template: Json = as_json(_with_integers(_with_text(manifest)))
         for key in ("apiVersion", "kind", "status"):
             template.pop(key, None)
         if isinstance(template.get("metadata"), dict):
@@ -70,3 +74,18 @@ def _with_text(node: Any, is_text: bool = False) -> Any:
         )
         for key, value in node.items()
     }
+
+
+def _with_integers(node: Any) -> Any:
+    """Unquote the numbers that stand where Kubernetes takes only an integer."""
+    if isinstance(node, list):
+        return [_with_integers(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    fields = {key: value if key in _FREE_FORM else _with_integers(value) for key, value in node.items()}
+    for key, value in node.items():
+        if _INTEGER.fullmatch(str(key)) and isinstance(value, str | float):
+            if not (whole := re.fullmatch(r"(-?[0-9]+)(\.0*)?", str(value).strip())):
+                raise TemplateError(f"{key} must be a whole number, not {value!r}")
+            fields[key] = int(whole[1])
+    return fields

@@ -38,7 +38,7 @@ _DEFAULTS: Config = {
     "dag_processor.refresh_interval": 2,
     "scheduler.scheduler_idle_sleep_time": 0.25,
     # The API server is slow over its first requests, and a repeated `start` is refused.
-    "workers.execution_api_timeout": 60,
+    "workers.execution_api_timeout": 180,
 }
 
 
