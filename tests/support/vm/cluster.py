@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import stat
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -74,7 +73,7 @@ class VmCluster(Cluster):
     def claim(self, namespace: str, name: str, host_folder: Path) -> str:
         """As for any cluster, but the folder is first made readable: pytest's are their owner's alone."""
         self.path_on_node(host_folder)
-        host_folder.chmod(host_folder.stat().st_mode | stat.S_IROTH | stat.S_IXOTH)
+        host_folder.chmod(host_folder.stat().st_mode | 0o055)
         return super().claim(namespace, name, host_folder)
 
 
