@@ -8,14 +8,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import kopf
 import structlog
 
 from jvmpods_api import names
 from jvmpods_api.kube import ApiError, Credentials, Resource
 from jvmpods_api.models import GROUP, VERSION, Json
 from jvmpods_operator.api import Api, open_session
+from jvmpods_operator.lean_import import hiding
 from jvmpods_operator.store import Store, Table
+
+# kopf would load these, some 900 modules, for features that we do not use.
+with hiding("kubernetes", "kubernetes_asyncio"):
+    import kopf
 
 log = structlog.get_logger()
 
