@@ -132,6 +132,10 @@ def _options(launch: Launch) -> Iterator[str | Path]:
         yield from _show(source, PurePosixPath(target), [PurePosixPath(path) for path in wanted])
     for mount in sorted(launch.mounts, key=lambda mount: len(PurePosixPath(mount.target).parts)):
         yield from ("--ro-bind" if mount.read_only else "--bind", mount.source, mount.target)
+        if mount.target == "/tmp":  # A checkout may lie there, and the images are made of its folders.
+            for target, source in launch.image.binds.items():
+                if target.startswith("/tmp/"):
+                    yield from ("--ro-bind", source, target)
     yield from ("--dir", launch.working_dir, "--chdir", launch.working_dir)
     if launch.read_only_root:
         yield from ("--remount-ro", "/")
