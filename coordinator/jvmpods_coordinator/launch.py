@@ -137,7 +137,19 @@ class Launch:
             if moved and self._uplink and not self._uplink.connected:
                 self._uplink = None
             self._contact = self.task.client.relays[self.task.namespace] = status.relay
+        if status.pods_lost > self.status.pods_lost and status.phase is not Phase.FAILED:
+            self._heed(self._replacement(status))
         self.status, self._told_by_relay = status, by_relay
+
+    def _replacement(self, status: TaskStatus) -> Finding:
+        """The operator says why for a moment only, and a busy or redialling worker may miss that."""
+        if status.reason == Reason.POD_REPLACED:
+            return finding_of(status)
+        return Finding(
+            Reason.POD_REPLACED,
+            f"{status.pods_lost} pod(s) were lost before they had the task, and replaced. "
+            f"The Events of {self.task} say why.",
+        )
 
     def _arrived(self) -> bool:
         status = self.status

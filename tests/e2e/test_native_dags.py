@@ -11,6 +11,7 @@ from tests.support.tools import java_home
 from tests.support.waiting import wait_for
 
 DAG = probe.stub_dag("native", {"only": []})
+PARSING = "Parsing native.jar in Pod "
 NO_CLUSTER = {"relay_url": "wss://127.0.0.1:1", "launch_timeout": 1}
 
 
@@ -21,7 +22,7 @@ def jar(tmp_path):
 
 def used_a_pod(parse):
     assert list(parse.wait().dags) == ["native"], parse.describe()
-    return " in Pod " in parse.text()
+    return PARSING in parse.text()
 
 
 def parse_tasks(site):
@@ -80,7 +81,7 @@ def test_a_launch_gives_up_inside_airflows_import_timeout(site, jar):
 def test_a_killed_parse_leaves_no_pod(site, jar):
     probe.write_jar(jar, parse_steps=[steps.log("parsing"), steps.block()])
     parse = site.parse(jar)
-    pod = parse.wait_for_log(" in Pod ")["event"].rpartition("/")[2]
+    pod = parse.wait_for_log(PARSING)["event"].rpartition("/")[2]
     parse.wait_for_log("parsing")
     parse.kill_runtime()
     wait_for(lambda: not (site.cluster.get("Pod", pod, site.namespace) or parse_tasks(site)), "the clean-up")
