@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import importlib.util
-import os
 import sys
 import tempfile
 import threading
 import time
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import Self
 
@@ -65,7 +62,7 @@ class Handover:
     def command(self) -> list[str]:
         # Isolated and without site-packages, which makes it start in a fraction of the time.
         script = Path(ticket.__file__).with_name("__main__.py")
-        return [sys.executable, "-I", "-S", str(script), self.ticket.folder, _import_path()]
+        return [sys.executable, "-I", "-S", str(script), self.ticket.folder, str(script.parents[2])]
 
     @property
     def jvm_exit_seen(self) -> bool:
@@ -121,10 +118,3 @@ class Handover:
             with contextlib.suppress(ApiError, Failure, OSError):
                 if self.ticket.take_doubt() and (status := self._task.read()) and status.relay:
                     self.ticket.set_ca(status.relay.ca)
-
-
-@cache
-def _import_path() -> str:
-    specs = map(importlib.util.find_spec, ("jvmpods_link", "wsproto", "h11"))
-    folders = (str(Path(spec.origin).parents[1]) for spec in specs if spec and spec.origin)
-    return os.pathsep.join(dict.fromkeys(folders))

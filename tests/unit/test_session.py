@@ -5,10 +5,9 @@ from collections import deque
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from wsproto import events
-from wsproto.connection import Connection, ConnectionType
 
 from jvmpods_link.frames import MAX_PAYLOAD, Ack, Action, Channel, Data, Hello, ProtocolError, decode, encode
+from jvmpods_link.framing import BINARY, Unwrapper, wrap
 from jvmpods_link.session import Session, WrongPeer
 
 WINDOW = 2000
@@ -19,21 +18,16 @@ class Wire:
 
     def __init__(self):
         self.bytes = bytearray()
-        self._sender = Connection(ConnectionType.CLIENT)
-        self._receiver = Connection(ConnectionType.SERVER)
-        self._partial = b""
+        self._receiver = Unwrapper()
 
     def send(self, frame):
-        self.bytes += self._sender.send(events.BytesMessage(encode(frame)))
+        self.bytes += wrap(BINARY, encode(frame), from_client=False)
 
     def receive(self, count):
-        self._receiver.receive_data(bytes(self.bytes[:count]))
+        self._receiver.feed(bytes(self.bytes[:count]))
         del self.bytes[:count]
-        for event in self._receiver.events():
-            self._partial += event.data
-            if event.message_finished:
-                yield decode(self._partial)
-                self._partial = b""
+        for _, message in self._receiver.messages():
+            yield decode(message)
 
 
 class End:

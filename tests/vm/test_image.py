@@ -23,7 +23,7 @@ compiled = []
 loader = importlib.machinery.SourceFileLoader
 original = loader.source_to_code
 loader.source_to_code = lambda self, data, path: compiled.append(path) or original(self, data, path)
-import jvmpods_api, jvmpods_coordinator, jvmpods_link, jvmpods_operator, kopf, ssl, wsproto
+import jvmpods_api, jvmpods_coordinator, jvmpods_link, jvmpods_operator, kopf, ssl
 
 print(json.dumps({
     "user": os.getuid(),

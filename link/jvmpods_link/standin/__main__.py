@@ -10,7 +10,7 @@ import sys
 def main(ticket_folder: str, import_path: str, comm: str, logs: str) -> None:
     # Connecting comes first, so that Airflow starts the task instance while the rest loads.
     comm_socket, logs_socket = _connect(comm), _connect(logs)
-    sys.path += import_path.split(os.pathsep)
+    sys.path.append(import_path)
     from jvmpods_link.standin.service import StandIn, exit_code
     from jvmpods_link.standin.ticket import Ticket
 

@@ -3,29 +3,30 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import time
-from collections import deque
 from typing import Any
 
-from aiohttp import web
+import structlog
 
-from jvmpods_link.contract import Role, Topic
+from jvmpods_link.contract import SILENCE_LIMIT, Role, Topic
 from jvmpods_link.frames import Notice, encode
+from jvmpods_link.framing import BINARY, wrap
 from jvmpods_link.session import WINDOW
 from jvmpods_operator import metrics
 
+log = structlog.get_logger()
+
 # Ends that keep to their window stay far below this, even when they resend after a redial.
 _BACKLOG_LIMIT = 4 * WINDOW
-_MESSAGE_COST = 64
 
 
 class Peer:
-    """Sending never waits, so messages keep the order of the decisions, and a slow end holds up nobody."""
+    """Sending never waits, so messages keep the order of the decisions, and a slow end holds up nobody.
 
-    def __init__(
-        self, role: Role, uid: str, socket: web.WebSocketResponse, transport: asyncio.Transport
-    ) -> None:
+    It writes to the transport itself: a task and a timer for each message would be most of its work.
+    """
+
+    def __init__(self, role: Role, uid: str, name: str, transport: asyncio.Transport) -> None:
         self.role = role
         self.uid = uid
         """Of the pod for a sidecar, and of the JvmTask for a worker."""
@@ -33,36 +34,29 @@ class Peer:
         self.heard_at = time.monotonic()
         self.told: object = None
         self.closed = False
-        self._socket = socket
+        self._name = name
         self._transport = transport
-        self._outbox: deque[bytes] = deque()
-        self._backlog = 0
-        self._writer: asyncio.Task[None] | None = None
+        self._watchdog = asyncio.get_running_loop().call_later(SILENCE_LIMIT, self._check_silence)
 
     def notify(self, topic: Topic, **details: Any) -> None:
         self.send(encode(Notice({"topic": topic, **details})))
 
-    def send(self, message: bytes) -> None:
-        if self.closed:
+    def send(self, message: bytes, opcode: int = BINARY) -> None:
+        if self.closed or self._transport.is_closing():
             return
-        self._backlog += len(message) + _MESSAGE_COST
-        if self._backlog > _BACKLOG_LIMIT:
+        self._transport.write(wrap(opcode, message, from_client=False))
+        if self._transport.get_write_buffer_size() > _BACKLOG_LIMIT:
             metrics.RELAY_REFUSALS.labels("backlog").inc()
             self.close()
-            return
-        self._outbox.append(message)
-        if self._writer is None:
-            self._writer = asyncio.create_task(self._write())
 
     def close(self) -> None:
         self.closed = True
-        self._outbox.clear()
+        self._watchdog.cancel()
         self._transport.abort()
 
-    async def _write(self) -> None:
-        with contextlib.suppress(ConnectionError):
-            while self._outbox:
-                message = self._outbox.popleft()
-                await self._socket.send_bytes(message)
-                self._backlog -= len(message) + _MESSAGE_COST
-        self._writer = None
+    def _check_silence(self) -> None:
+        if (patience := self.heard_at + SILENCE_LIMIT - time.monotonic()) > 0:
+            self._watchdog = asyncio.get_running_loop().call_later(patience, self._check_silence)
+        else:
+            log.info("A connection went silent", subject=self._name, role=self.role.value)
+            self.close()

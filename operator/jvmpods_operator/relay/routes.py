@@ -12,8 +12,9 @@ from aiohttp.typedefs import Handler
 from pydantic import ValidationError
 
 from jvmpods_api.models import Jar
-from jvmpods_link.contract import JARS_PATH, LINK_PATH, SILENCE_LIMIT, Role
+from jvmpods_link.contract import JARS_PATH, LINK_PATH, Role
 from jvmpods_link.frames import MAX_FRAME, Kind, ProtocolError, Report, decode, kind_of
+from jvmpods_link.framing import PONG
 from jvmpods_operator import metrics
 from jvmpods_operator.objects import Pod, Pool, SidecarReport, Task
 from jvmpods_operator.relay.auth import Authenticator, Denied
@@ -57,15 +58,15 @@ class Routes:
         if (transport := request.transport) is None:
             return web.Response(status=400)
         await socket.prepare(request)
-        peer = Peer(role, subject.uid, socket, transport)
+        peer = Peer(role, subject.uid, str(subject), transport)
         self._switchboard.attach(peer)
         try:
             await self._listen(peer, socket)
         except (ProtocolError, ValidationError) as error:
             metrics.RELAY_REFUSALS.labels("frame").inc()
             log.warning("Cut off a connection", subject=str(subject), role=role.value, error=str(error)[:300])
-        except (TimeoutError, ConnectionError):
-            log.info("A connection went silent", subject=str(subject), role=role.value)
+        except ConnectionError:
+            log.info("A connection broke", subject=str(subject), role=role.value)
         finally:
             self._switchboard.detach(peer)
         return socket
@@ -73,7 +74,7 @@ class Routes:
     async def _listen(self, peer: Peer, socket: web.WebSocketResponse) -> None:
         forwarded = metrics.RELAY_BYTES.labels(peer.role)
         while not peer.closed:
-            message = await socket.receive(SILENCE_LIMIT)
+            message = await socket.receive()
             if message.type is WSMsgType.BINARY:
                 if kind_of(message.data) in (Kind.NOTICE, Kind.REPORT):
                     self._take_report(peer, message.data)
@@ -81,7 +82,7 @@ class Routes:
                     peer.partner.send(message.data)
                     forwarded.inc(len(message.data))
             elif message.type is WSMsgType.PING:
-                await asyncio.wait_for(socket.pong(message.data), SILENCE_LIMIT)
+                peer.send(message.data, PONG)
             elif message.type in (WSMsgType.TEXT, WSMsgType.ERROR):
                 raise ProtocolError(f"not a binary frame of at most {MAX_FRAME} bytes")
             elif message.type is not WSMsgType.PONG:
