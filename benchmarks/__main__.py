@@ -45,7 +45,8 @@ def compete(cluster: Cluster, chosen: workload.Workload, parts: list[str], round
                 for index in range(len(turns)):
                     turns[(index + number) % len(turns)]()
             for _ in range(_BURSTS if "burst" in parts else 0):
-                contest.burst()
+                contest.burst("burst")
+                contest.burst("burst_local")
             return report.figures(contest.samples)
     finally:
         cluster.delete_namespace(namespace)

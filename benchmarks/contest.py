@@ -16,6 +16,7 @@ from typing import Any
 
 from benchmarks.measure import peak_mib
 from benchmarks.workload import BURST, POOL_SIZE, Workload
+from jvmpods_api.names import IDLE, ROLE_LABEL
 from tests.support.airflow.deployment import Airflow
 from tests.support.airflow.rest import DagRun
 from tests.support.cluster.api import Object
@@ -96,11 +97,11 @@ class Contest:
         # Or the database would grow by 50 MiB with each sample.
         self._airflow.api.request("DELETE", f"dags/{run.dag_id}/dagRuns/{run.run_id}")
 
-    def burst(self) -> None:
+    def burst(self, dag_id: str) -> None:
         self._settle()
-        run, notes = self._run("burst", len(BURST))
+        run, notes = self._run(dag_id, len(BURST))
         for note in notes:
-            self._add("start_ms", "burst", self._start(run, note))
+            self._add("start_ms", dag_id, self._start(run, note))
 
     def _add(self, key: str, contender: str, seconds: float) -> None:
         self.samples[key][contender].append(seconds * 1000)
@@ -123,8 +124,11 @@ class Contest:
         """So that no sample pays for the refill or the clean-up of the one before."""
 
         def quiet() -> bool:
+            # The pool's status alone would not do: a warm task can end before it shows the claim.
+            pods = self._release.task_pods()
+            states = [(pod["metadata"]["labels"][ROLE_LABEL], pod["status"]["phase"]) for pod in pods]
             ready = sum(pool.get("status", {}).get("ready", 0) for pool in self._release.pools())
-            return ready == POOL_SIZE == len(self._release.task_pods())
+            return ready == POOL_SIZE and states == [(IDLE, "Running")] * POOL_SIZE
 
         wait_for(quiet, "the pool to be full", 120)
 

@@ -21,6 +21,7 @@ DAGS = {
     "warm": ("warm", ["empty"]),
     "cold": ("cold", ["empty"]),
     "burst": ("warm", BURST),
+    "burst_local": ("local", BURST),
     "traffic_local": ("local", ["traffic"]),
     "traffic_pod": ("cold", ["traffic"]),
 }

@@ -20,6 +20,7 @@ public final class Bench {
     }
     for (int index = 0; index < 6; index++) {
       bundle.register("burst", "empty_" + index, Empty.class);
+      bundle.register("burst_local", "empty_" + index, Empty.class);
     }
     bundle.register("traffic_local", "traffic", Traffic.class);
     bundle.register("traffic_pod", "traffic", Traffic.class);
