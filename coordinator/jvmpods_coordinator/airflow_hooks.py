@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import os
+import signal
 import subprocess
 import threading
 from collections.abc import Callable, Iterator
@@ -115,16 +116,26 @@ def _read(built: tuple[list[str], str | None], roots: list[Path], bundle: str | 
 
 
 def supervise(
-    handover: Handover, schema_version: str | None, log: FilteringBoundLogger, **task: Any
+    handover: Handover,
+    await_jvm: Callable[[], None],
+    schema_version: str | None,
+    log: FilteringBoundLogger,
+    **task: Any,
 ) -> base.BaseCoordinator.ExecutionResult:
-    """Run the stand-in under Airflow's supervisor. A worker's graceful stop waits for it."""
-    main = threading.current_thread() is threading.main_thread()
-    with base._warm_shutdown_signals() if main else contextlib.nullcontext():
+    """Run the stand-in under Airflow's supervisor. Once it has a JVM, a graceful stop waits for it."""
+
+    def before_start() -> None:
+        await_jvm()
+        if threading.current_thread() is threading.main_thread():
+            running.enter_context(base._warm_shutdown_signals())
+
+    with contextlib.ExitStack() as running:
         process = _StandInProcess.start(
             command=handover.command,
             subprocess_schema_version=schema_version,
             startup_timeout=_STAND_IN_STARTUP_TIMEOUT,
             handover=handover,
+            before_start=before_start,
             report=log.error,
             **task,
         )
@@ -134,7 +145,18 @@ def supervise(
 @attrs.define(kw_only=True)
 class _StandInProcess(_subprocess._PopenActivitySubprocess):
     _handover: Handover
+    _before_start: Callable[[], None]
     _report: Callable[..., object]
+
+    def _on_child_started(self, **task: Any) -> None:
+        """Airflow starts the task instance in here, so a launch may still fail before it."""
+        try:
+            self._before_start()
+        except BaseException:
+            # It would inherit a worker's deafness to TERM, which Airflow tries first.
+            self._process.send_signal(signal.SIGKILL)
+            raise
+        super()._on_child_started(**task)
 
     def update_task_state_if_needed(self) -> None:
         """Runs after the stand-in has exited, and before the log is uploaded."""

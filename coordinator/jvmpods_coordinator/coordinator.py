@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -79,9 +80,10 @@ class KubernetesJavaCoordinator(JavaCoordinator):
                     _instance(what, installation),
                     warmth(choice, command, target, installation),
                 )
-                with Handover(self._launch(order, client, log, began), log.warning, os.getpid()) as handover:
+                with self._launch(order, client, log, began) as (handover, await_jvm):
                     return airflow_hooks.supervise(
                         handover,
+                        await_jvm,
                         command.schema_version,
                         log,
                         what=what,
@@ -108,25 +110,41 @@ class KubernetesJavaCoordinator(JavaCoordinator):
         addresses = Addresses(comm_address, logs_address)
         parse_jar(self.kwargs, path, bundle_path, addresses, report_schema_version)
 
-    def _launch(self, order: Order, client: Client, log: FilteringBoundLogger, began: float) -> Launch:
+    @contextlib.contextmanager
+    def _launch(
+        self, order: Order, client: Client, log: FilteringBoundLogger, began: float
+    ) -> Iterator[tuple[Handover, Callable[[], None]]]:
+        """Submit the task, and yield the call that waits for its JVM, so the stand-in can load meanwhile."""
         resolved = time.monotonic()
         task = JvmTask(client_for(self.kwargs), order)
         budget = task_budget(order.settings.launch_timeout, client)
         launch = Launch(task, self.kwargs.relay_url, budget, lambda finding: log.info(str(finding)))
-        with unwinding_on_signals():
-            status = launch.run()
-        ready = time.monotonic()
-        log.info(
-            f"Running in Pod {task.namespace}/{status.pod_name}, after a {(status.start or 'cold').lower()} "
-            f"start of {ready - began:.2f} s",
-            node=status.node,
-            jars_fingerprint=combined_fingerprint(order.recipe.jars),
-            find_jars_ms=round((resolved - began) * 1000),
-            submit_ms=round((launch.created_at - resolved) * 1000),
-            wait_for_jvm_ms=round((ready - launch.created_at) * 1000),
-            jvm_boot_ms=round((status.boot_seconds or 0) * 1000),
-        )
-        return launch
+
+        def await_jvm() -> None:
+            launch.wait()
+            handover.issue()
+            launching.close()
+            _log_start(log, launch, began, resolved)
+
+        with contextlib.ExitStack() as launching:
+            launching.enter_context(unwinding_on_signals())
+            launching.enter_context(launch.submitted())
+            with Handover(launch, log.warning, os.getpid()) as handover:
+                yield handover, await_jvm
+
+
+def _log_start(log: FilteringBoundLogger, launch: Launch, began: float, resolved: float) -> None:
+    task, status, ready = launch.task, launch.status, time.monotonic()
+    log.info(
+        f"Running in Pod {task.namespace}/{status.pod_name}, after a {(status.start or 'cold').lower()} "
+        f"start of {ready - began:.2f} s",
+        node=status.node,
+        jars_fingerprint=combined_fingerprint(task.order.recipe.jars),
+        find_jars_ms=round((resolved - began) * 1000),
+        submit_ms=round((launch.created_at - resolved) * 1000),
+        wait_for_jvm_ms=round((ready - launch.created_at) * 1000),
+        jvm_boot_ms=round((status.boot_seconds or 0) * 1000),
+    )
 
 
 def _instance(what: TaskInstance, installation: str) -> Instance:

@@ -27,31 +27,44 @@ class Handover:
 
     def __init__(self, launch: Launch, warn: Callable[[str], object], parent: int) -> None:
         self.ticket = ticket.Ticket(tempfile.mkdtemp(prefix="jvmpods-"))
-        self._task = task = launch.task
-        self._pod = f"Pod {task.namespace}/{launch.status.pod_name}"
+        self._launch = launch
+        self._task = launch.task
         self._warn = warn
+        self._parent = parent
+        self._pod = ""
         self._ending: Finding | None = None
         self._left = threading.Event()
+        self._withholding = contextlib.ExitStack()
+
+    def issue(self) -> None:
+        """Let the stand-in reach for the JVM, which must be ready."""
+        launch, task = self._launch, self._task
         self.ticket.set_ca(launch.relay.ca)
         self.ticket.issue(
             {
                 "url": launch.relay.url,
                 "secret": task.secret,
                 "task": task.reference,
-                "parent": parent,
+                "parent": self._parent,
                 "reconnectTimeout": task.order.settings.reconnect_timeout,
                 "taskTimeout": task.order.settings.task_timeout,
             }
         )
+        self._pod = f"Pod {task.namespace}/{launch.status.pod_name}"
+        self._withholding.close()
+        threading.Thread(target=self._keep_ca_fresh, daemon=True).start()
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self._keep_ca_fresh, daemon=True).start()
+        self._withholding.enter_context(self.ticket.withheld())
         return self
 
     def __exit__(self, *_: object) -> None:
         self._left.set()
         clean = (self.ticket.outcome() or {}).get("exit", {}).get("code") == 0
         self.ticket.discard()
+        self._withholding.close()
+        if not self._pod:
+            return  # Until the ticket is issued, the launch answers for the JvmTask.
         try:
             if self._ending or not clean:
                 self._task.release(self._ending or Finding(Reason.CANCELLED, "Airflow ended the task."))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from jvmpods_api.kube import ApiError
@@ -60,14 +60,24 @@ class Launch:
 
     def run(self) -> TaskStatus:
         """Return a status that is Ready or Succeeded, or raise `Failure` and leave nothing running."""
+        with self.submitted():
+            return self.wait()
+
+    @contextlib.contextmanager
+    def submitted(self) -> Iterator[None]:
+        """Create the JvmTask, and withdraw it if that or the block fails."""
         try:
             self._create()
-            with contextlib.closing(Poller()) as poller:
-                self._follow(poller)
+            yield
         except BaseException as error:
             stopped = Finding(Reason.CANCELLED, "The worker was stopped while it waited.")
             self.withdraw(error.finding if isinstance(error, Failure) else stopped)
             raise
+
+    def wait(self) -> TaskStatus:
+        try:
+            with contextlib.closing(Poller()) as poller:
+                self._follow(poller)
         finally:
             if self._uplink:
                 self._uplink.close()

@@ -40,6 +40,7 @@ PARAMETERS = {
     "_build_parse_dag_command": ["self", "path"],
     "_check_subprocess_exit": ["self", "raise_on_timeout", "expect_signal"],
     "_is_native_dag_file": ["self", "rel_path", "bundle_name"],
+    "_on_child_started": ["self", "ti", "dag_rel_path", "bundle_info", "sentry_integration"],
     "_raise_as_launch_error": ["prefix"],
     "_require_supported_schema_version": ["version"],
     "_resolve_artifact_bundle": ["self", "bundle_info", "logger"],

@@ -3,7 +3,9 @@
 import functools
 import secrets
 import signal
+from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support import probe
@@ -169,8 +171,12 @@ def test_the_pod_goes_when_the_worker_is_stopped_or_killed_while_it_waits(site, 
     tasks = {number: start(pod_template=UNSCHEDULABLE) for number in (signal.SIGTERM, signal.SIGKILL)}
     for number, task in tasks.items():
         task.wait_for_log("Unschedulable")
+        (stand_in,) = psutil.Process(task.worker.pid).children()
+        (ticket,) = (Path(word) for word in stand_in.cmdline() if Path(word).name.startswith("jvmpods-"))
         task.worker.send_signal(number)
         assert task.worker.wait() == -number
+        assert psutil.wait_procs([stand_in], timeout=30)[1] == []
+        assert not ticket.exists()
     site.wait_until_gone(tasks[signal.SIGTERM])
     wait_for(lambda: not site.pods_of(tasks[signal.SIGKILL]), "the pod of the killed worker to go")
     assert site.jvm_tasks_of(tasks[signal.SIGKILL])[0]["status"]["reason"] == "Abandoned"

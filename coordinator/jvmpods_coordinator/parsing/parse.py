@@ -102,6 +102,7 @@ class _Parse:
             return
         log.info(f"Parsing {self._jar.name} in Pod {task.namespace}/{status.pod_name}", start=status.start)
         with Handover(launch, log.warning, os.getppid()) as handover:
+            handover.issue()
             self._relay(handover)
 
     def _relay(self, handover: Handover) -> None:

@@ -8,13 +8,17 @@ import sys
 
 
 def main(ticket_folder: str, import_path: str, comm: str, logs: str) -> None:
-    # Connecting comes first, so that Airflow starts the task instance while the rest loads.
+    # Connecting comes first, so that Airflow checks the connections while the rest loads.
     comm_socket, logs_socket = _connect(comm), _connect(logs)
     sys.path.append(import_path)
     from jvmpods_link.standin.service import StandIn, exit_code
     from jvmpods_link.standin.ticket import Ticket
 
-    outcome = StandIn(Ticket(ticket_folder), comm_socket, logs_socket).run()
+    ticket = Ticket(ticket_folder)
+    if not ticket.await_issue():
+        ticket.discard()
+        os._exit(1)
+    outcome = StandIn(ticket, comm_socket, logs_socket).run()
     # Skips the interpreter's teardown, for which the task's end would wait.
     os._exit(exit_code(outcome))
 

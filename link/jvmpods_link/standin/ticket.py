@@ -6,14 +6,32 @@ The task's secret travels in it because arguments and the environment are visibl
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import json
 import os
+from collections.abc import Iterator
 from typing import Any
 
 
 class Ticket:
     def __init__(self, folder: str) -> None:
         self.folder = folder
+
+    @contextlib.contextmanager
+    def withheld(self) -> Iterator[None]:
+        """Keep `await_issue` waiting. It is a lock, so that the coordinator's death ends the wait too."""
+        with open(self._path("lock"), "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            try:
+                yield
+            finally:
+                fcntl.flock(lock, fcntl.LOCK_UN)
+
+    def await_issue(self) -> bool:
+        """Return False if the coordinator has given up, or has died."""
+        with contextlib.suppress(FileNotFoundError), open(self._path("lock")) as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH)
+        return os.path.exists(self._path("terms"))
 
     def issue(self, terms: dict[str, Any]) -> None:
         self._write("terms", json.dumps(terms))
