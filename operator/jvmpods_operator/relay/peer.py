@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import time
 from typing import Any
 
@@ -52,7 +53,9 @@ class Peer:
     def close(self) -> None:
         self.closed = True
         self._watchdog.cancel()
-        self._transport.abort()
+        # Early releases of Python 3.11, Debian 12's among them, raise if the transport has ended already.
+        with contextlib.suppress(AttributeError):
+            self._transport.abort()
 
     def _check_silence(self) -> None:
         if (patience := self.heard_at + SILENCE_LIMIT - time.monotonic()) > 0:
