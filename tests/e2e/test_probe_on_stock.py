@@ -209,6 +209,8 @@ def test_all_of_airflow(tmp_path):
         first = api.wait_for(lambda: stubs.xcoms("stuck"), "the JVM's pid")["pid"]
         stubs.mark("stuck", "failed")
         wait_for(lambda: has_gone(first), "the marked task's JVM to go")
+        # Airflow loses a clear that races with the scheduler's ending of the run.
+        assert stubs.wait().state == "failed"
         stubs.clear("stuck")
         api.wait_for(lambda: stubs.xcoms("stuck").get("pid", first) != first, "the second try")
         processes = psutil.Process(airflow.pid).children(recursive=True)

@@ -47,10 +47,11 @@ class _Front(_End):
 
     def connection_made(self, transport: asyncio.Transport) -> None:
         self.transport = transport
-        transport.pause_reading()
         spawn(self._connect())
 
     async def _connect(self) -> None:
+        # Not in `connection_made`, where early releases of Python 3.11 undo it. Nothing is read in between.
+        self.transport.pause_reading()
         back = _End()
         back.peer = self
         try:
