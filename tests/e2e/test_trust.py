@@ -107,6 +107,12 @@ def test_secrets_reach_no_object_event_pod_log_or_command_line(site):
     assert secret_hash not in [hashlib.sha256(word.encode()).hexdigest() for word in visible]
 
 
+def send_until_hung_up(link, frame):
+    """The relay may hang up at a frame's header, before the rest is out."""
+    link.send(frame)
+    wait_for(lambda: list(link.receive()) and None, "the relay to hang up", 10)
+
+
 class TestRelayClients:
     @pytest.fixture
     def address(self, site):
@@ -155,9 +161,8 @@ class TestRelayClients:
         frames = [b"\x03" + bytes(MAX_FRAME), b"\xff", b"\x01not json", encode(Notice({"topic": "stop"}))]
         for frame in frames:
             link = WebSocket(address(Role.LAUNCHER, SECRET, own_task))
-            link.send(frame)
-            with pytest.raises(OSError, match=r"closed|reset|EOF"):
-                wait_for(lambda link=link: list(link.receive()) and None, "the relay to hang up", 10)
+            with pytest.raises(OSError, match=r"closed|reset|EOF|Broken pipe"):
+                send_until_hung_up(link, frame)
 
         host, _, port = site.release.relay_address.rpartition(":")
         with (
