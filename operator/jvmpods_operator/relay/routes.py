@@ -65,8 +65,6 @@ class Routes:
         except (ProtocolError, ValidationError) as error:
             metrics.RELAY_REFUSALS.labels("frame").inc()
             log.warning("Cut off a connection", subject=str(subject), role=role.value, error=str(error)[:300])
-        except ConnectionError:
-            log.info("A connection broke", subject=str(subject), role=role.value)
         finally:
             self._switchboard.detach(peer)
         return socket
