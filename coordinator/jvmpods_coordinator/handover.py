@@ -31,7 +31,7 @@ class Handover:
         self._task = launch.task
         self._warn = warn
         self._parent = parent
-        self._pod = ""
+        self._issued = False
         self._ending: Finding | None = None
         self._left = threading.Event()
         self._withholding = contextlib.ExitStack()
@@ -50,7 +50,7 @@ class Handover:
                 "taskTimeout": task.order.settings.task_timeout,
             }
         )
-        self._pod = f"Pod {task.namespace}/{launch.status.pod_name}"
+        self._issued = True
         self._withholding.close()
         threading.Thread(target=self._keep_ca_fresh, daemon=True).start()
 
@@ -63,7 +63,7 @@ class Handover:
         clean = (self.ticket.outcome() or {}).get("exit", {}).get("code") == 0
         self.ticket.discard()
         self._withholding.close()
-        if not self._pod:
+        if not self._issued:
             return  # Until the ticket is issued, the launch answers for the JvmTask.
         try:
             if self._ending or not clean:
@@ -80,6 +80,10 @@ class Handover:
     @property
     def jvm_exit_seen(self) -> bool:
         return isinstance((self.ticket.outcome() or {}).get("exit", {}).get("code"), int)
+
+    @property
+    def _pod(self) -> str:
+        return f"Pod {self._task.namespace}/{self._launch.status.pod_name}"
 
     def explain(self, patience: float = _VERDICT_PATIENCE) -> Finding:
         """Say why the stand-in ended without the JVM's final message."""
