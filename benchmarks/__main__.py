@@ -15,7 +15,7 @@ from benchmarks import failover, report, scale, workload
 from benchmarks.contest import Contest, start_airflow
 from tests.support.cluster import Cluster, start_cluster
 from tests.support.maven import SdkUnavailable
-from tests.support.release import install
+from tests.support.release import temporary_release
 from tests.support.tools import ROOT
 
 PARTS = ("start", "pod_operator", "traffic", "burst", "scale", "failover")
@@ -24,32 +24,27 @@ _BURSTS = 4
 
 
 def compete(cluster: Cluster, chosen: workload.Workload, parts: list[str], rounds: int) -> report.Result:
-    namespace = cluster.create_namespace()
-    try:
-        release = install(cluster, namespace)
-        with start_airflow(release, chosen, _WORKERS) as airflow:
-            contest = Contest(release, chosen, airflow)
-            contest.warm_up(_WORKERS)
-            by_part: dict[str, list[Callable[[], None]]] = {
-                "start": [
-                    *(partial(contest.start, name) for name in ("local", "warm", "cold")),
-                    contest.bare_pod,
-                ],
-                "pod_operator": [contest.pod_operator],
-                "traffic": [partial(contest.traffic, name) for name in ("local", "pod")],
-            }
-            turns = [turn for part in parts for turn in by_part.get(part, [])]
-            for number in range(rounds):
-                print(f"Round {number + 1} of {rounds}", flush=True)
-                # Rotated, so that no contender is always first.
-                for index in range(len(turns)):
-                    turns[(index + number) % len(turns)]()
-            for _ in range(_BURSTS if "burst" in parts else 0):
-                contest.burst("burst")
-                contest.burst("burst_local")
-            return report.figures(contest.samples)
-    finally:
-        cluster.delete_namespace(namespace)
+    with temporary_release(cluster) as release, start_airflow(release, chosen, _WORKERS) as airflow:
+        contest = Contest(release, chosen, airflow)
+        contest.warm_up(_WORKERS)
+        by_part: dict[str, list[Callable[[], None]]] = {
+            "start": [
+                *(partial(contest.start, name) for name in ("local", "warm", "cold")),
+                contest.bare_pod,
+            ],
+            "pod_operator": [contest.pod_operator],
+            "traffic": [partial(contest.traffic, name) for name in ("local", "pod")],
+        }
+        turns = [turn for part in parts for turn in by_part.get(part, [])]
+        for number in range(rounds):
+            print(f"Round {number + 1} of {rounds}", flush=True)
+            # Rotated, so that no contender is always first.
+            for index in range(len(turns)):
+                turns[(index + number) % len(turns)]()
+        for _ in range(_BURSTS if "burst" in parts else 0):
+            contest.burst("burst")
+            contest.burst("burst_local")
+        return report.figures(contest.samples)
 
 
 def main() -> None:

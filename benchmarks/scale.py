@@ -28,7 +28,7 @@ from jvmpods_link.relay_address import RelayAddress
 from jvmpods_link.session import Session
 from tests.support.cluster import Cluster
 from tests.support.jvm_tasks import manifest
-from tests.support.release import Release, install
+from tests.support.release import Release, temporary_release
 from tests.support.waiting import wait_for
 
 _PAYLOAD = 16 * 1024
@@ -176,11 +176,8 @@ class _Simulation:
 def measure(cluster: Cluster, count: int) -> dict[str, float]:
     """Each count gets a new operator, so that its peak size is its own."""
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    namespace = cluster.create_namespace()
-    try:
-        return _measure(install(cluster, namespace), count)
-    finally:
-        cluster.delete_namespace(namespace)
+    with temporary_release(cluster) as release:
+        return _measure(release, count)
 
 
 def _measure(release: Release, count: int) -> dict[str, float]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import urllib3
@@ -20,6 +22,16 @@ WORKER_ACCOUNT = "airflow-worker"
 _RELAY_PORT = 8443
 _METRICS_PORT = 8080
 _SCRAPE_LABEL = "tests.jvmpods.dev/pod"
+
+
+@contextlib.contextmanager
+def temporary_release(cluster: Cluster, values: Object | None = None) -> Iterator[Release]:
+    """A release in a namespace of its own, for use outside pytest."""
+    namespace = cluster.create_namespace()
+    try:
+        yield install(cluster, namespace, values)
+    finally:
+        cluster.delete_namespace(namespace)
 
 
 def install(cluster: Cluster, namespace: str, values: Object | None = None) -> Release:

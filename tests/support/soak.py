@@ -21,7 +21,7 @@ from tests.support.faults.api_proxy import ApiProxy
 from tests.support.faults.link_proxy import LinkProxy
 from tests.support.node.controls import NodeError
 from tests.support.probe import steps
-from tests.support.release import WORKER_ACCOUNT, install
+from tests.support.release import WORKER_ACCOUNT, temporary_release
 from tests.support.site import PRELOAD, Site
 from tests.support.tools import ROOT
 from tests.support.waiting import wait_for
@@ -162,9 +162,7 @@ def soak(
     cluster: Cluster, airflow: Supervised, bundle: Path, tasks: int, seed: int, say: Callable[[str], object]
 ) -> dict[str, object]:
     with contextlib.ExitStack() as stack:
-        namespace = cluster.create_namespace()
-        stack.callback(cluster.delete_namespace, namespace)
-        release = install(cluster, namespace, {"replicas": 2, "workerGraceSeconds": 15})
+        release = stack.enter_context(temporary_release(cluster, {"replicas": 2, "workerGraceSeconds": 15}))
         api = stack.enter_context(contextlib.closing(ApiProxy(cluster)))
         links = [stack.enter_context(contextlib.closing(LinkProxy(release.relay_address))) for _ in range(2)]
         operator.divert(release, api=api, sidecars=links[1])
