@@ -11,7 +11,7 @@ from tests.support.node.client import Client, now
 from tests.support.node.registration import NODE_NAME
 from tests.support.node.tasks import spawn
 
-_NORMAL = frozenset({"Pulling", "Pulled", "Created", "Started", "Killing"})
+_NORMAL = frozenset({"Pulling", "Pulled", "Created", "Started", "Killing", "DeadlineExceeded"})
 
 
 class Events:
