@@ -6,6 +6,8 @@ import ipaddress
 import json
 import os
 import ssl
+import tempfile
+import threading
 import urllib.request
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +18,8 @@ from urllib.parse import urlsplit
 from jvmpods_api.models import API_VERSION
 
 _ACCOUNT_DIR = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+# The kubernetes library shares its temporary files between all loads in a process.
+_KUBECONFIG_LOCK = threading.Lock()
 
 
 class Resource(Enum):
@@ -115,15 +119,18 @@ def _from_kubeconfig(path: str | None, context: str | None) -> Credentials:
 
     path = path or os.environ.get("KUBECONFIG")
     loaded = client.Configuration()
-    config.load_kube_config(path, context, client_configuration=loaded, persist_config=False)
-    contexts, current = config.list_kube_config_contexts(path)
-    chosen = next((entry for entry in contexts if entry["name"] == context), current)
-    tls = ssl.create_default_context(cafile=loaded.ssl_ca_cert)
+    # The library copies inline certificates and keys to files, and removes them only in an exit hook,
+    # which Airflow's forked workers never run.
+    with _KUBECONFIG_LOCK, tempfile.TemporaryDirectory(prefix="jvmpods-") as copies:
+        config.load_kube_config(path, context, loaded, persist_config=False, temp_file_path=copies)
+        tls = ssl.create_default_context(cafile=loaded.ssl_ca_cert)
+        if loaded.cert_file:
+            tls.load_cert_chain(loaded.cert_file, loaded.key_file)
     if not loaded.verify_ssl:
         tls.check_hostname = False
         tls.verify_mode = ssl.CERT_NONE
-    if loaded.cert_file:
-        tls.load_cert_chain(loaded.cert_file, loaded.key_file)
+    contexts, current = config.list_kube_config_contexts(path)
+    chosen = next((entry for entry in contexts if entry["name"] == context), current)
 
     def headers() -> dict[str, str]:
         token = loaded.get_api_key_with_prefix("BearerToken", alias="authorization")

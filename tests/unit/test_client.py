@@ -3,7 +3,9 @@
 import json
 import ssl
 import sys
+import tempfile
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from ipaddress import ip_address
@@ -16,7 +18,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from jvmpods_api.kube import ApiError
 from jvmpods_api.reasons import Failure
 from jvmpods_coordinator.client import Client
-from tests.support.cluster.kubeconfig import write_kubeconfig
+from tests.support.cluster.kubeconfig import encode, write_kubeconfig
+from tests.support.cluster.pki import Authority
 
 PEM = serialization.Encoding.PEM
 
@@ -102,3 +105,35 @@ def test_a_rewritten_kubeconfig_is_read_again_after_a_401(kubeconfig):
     with pytest.raises(ApiError, match="401"):
         client.request("GET", "/")
     assert client.request("GET", "/") == {"token": "fresh"}
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    folder = tmp_path / "scratch"
+    folder.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    return folder
+
+
+def inline_identity(key=None):
+    pair = Authority().issue("worker")
+    return {"client-certificate-data": encode(pair.certificate), "client-key-data": encode(key or pair.key)}
+
+
+def test_a_kubeconfigs_inline_key_is_not_left_on_disk(kubeconfig, scratch):
+    client = Client(kubeconfig(token="t", **inline_identity()), None, strict_tls=False)
+    assert list(scratch.iterdir()) == []
+    assert client.request("GET", "/") == {"token": "t"}
+
+
+def test_nor_is_a_key_that_cannot_be_used(kubeconfig, scratch):
+    with pytest.raises(Failure, match="Cannot load Kubernetes credentials"):
+        Client(kubeconfig(**inline_identity(b"no key")), None, strict_tls=False)
+    assert list(scratch.iterdir()) == []
+
+
+def test_threads_can_load_one_kubeconfig_at_once(kubeconfig):
+    path = kubeconfig(token="t", **inline_identity())
+    with ThreadPoolExecutor(8) as pool:
+        clients = list(pool.map(lambda _: Client(path, None, strict_tls=False), range(64)))
+    assert [client.request("GET", "/") for client in clients] == [{"token": "t"}] * 64
