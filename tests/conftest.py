@@ -10,7 +10,7 @@ import pytest
 from tests.support import probe
 from tests.support.airflow.supervised import Supervised
 from tests.support.cluster import Cluster, choice, start_cluster
-from tests.support.release import Release, install
+from tests.support.release import Release, install, temporary_release
 from tests.support.site import PRELOAD, Site
 
 _CLUSTER = pytest.StashKey[Cluster]()
@@ -44,9 +44,10 @@ def namespace(cluster: Cluster) -> Iterator[str]:
 @pytest.fixture(scope="session")
 def shared_release(cluster: Cluster) -> Iterator[Release]:
     """For tests that leave the operator and the namespace's rules alone."""
-    name = cluster.create_namespace(labels={"pod-security.kubernetes.io/enforce": "restricted"})
-    yield install(cluster, name, {"policy": {"secrets": ["allowed-*"]}, "workerGraceSeconds": 10})
-    cluster.delete_namespace(name)
+    values = {"policy": {"secrets": ["allowed-*"]}, "workerGraceSeconds": 10}
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    with temporary_release(cluster, values, labels=labels) as release:
+        yield release
 
 
 @pytest.fixture(scope="session")

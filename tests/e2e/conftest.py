@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.faults.api_proxy import ApiProxy
 from tests.support.faults.link_proxy import LinkProxy
-from tests.support.release import install
+from tests.support.release import temporary_release
 from tests.support.site import Site
 
 
@@ -24,9 +24,8 @@ def link_proxy():
 @pytest.fixture(scope="module")
 def module_release(request, cluster):
     """A release for one module, with the chart values in its `VALUES`."""
-    name = cluster.create_namespace()
-    yield install(cluster, name, getattr(request.module, "VALUES", {}))
-    cluster.delete_namespace(name)
+    with temporary_release(cluster, getattr(request.module, "VALUES", {})) as release:
+        yield release
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 from tests.parity.sdk import example_jar
 from tests.support.airflow.deployment import Airflow
 from tests.support.airflow.settings import java_queue
-from tests.support.release import install
+from tests.support.release import temporary_release
 from tests.support.site import COORDINATOR, QUICK_JVM
 from tests.support.tools import ROOT, java_home
 from tests.support.waiting import wait_for
@@ -43,9 +43,8 @@ def volume(tmp_path_factory):
 @pytest.fixture(scope="module")
 def release(volume, cluster):
     """In a namespace of its own, so that every pod there is accounted for."""
-    namespace = cluster.create_namespace()
-    yield install(cluster, namespace)
-    cluster.delete_namespace(namespace)
+    with temporary_release(cluster) as installed:
+        yield installed
 
 
 @pytest.fixture(scope="module")

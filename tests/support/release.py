@@ -25,9 +25,11 @@ _SCRAPE_LABEL = "tests.jvmpods.dev/pod"
 
 
 @contextlib.contextmanager
-def temporary_release(cluster: Cluster, values: Object | None = None) -> Iterator[Release]:
-    """A release in a namespace of its own, for use outside pytest."""
-    namespace = cluster.create_namespace()
+def temporary_release(
+    cluster: Cluster, values: Object | None = None, *, labels: dict[str, str] | None = None
+) -> Iterator[Release]:
+    """A release in a namespace of its own, which gets the `labels`."""
+    namespace = cluster.create_namespace(labels=labels)
     try:
         yield install(cluster, namespace, values)
     finally:

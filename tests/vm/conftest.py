@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import waiting
 from tests.support.airflow.supervised import Supervised, Task
-from tests.support.release import Release, install
+from tests.support.release import Release, temporary_release
 from tests.support.site import Site
 from tests.support.vm import VmCluster, start_vm_cluster
 
@@ -41,9 +41,9 @@ def cluster() -> Iterator[VmCluster]:
 
 @pytest.fixture(scope="module")
 def release(cluster: VmCluster) -> Iterator[Release]:
-    name = cluster.create_namespace(labels={"pod-security.kubernetes.io/enforce": "restricted"})
-    yield install(cluster, name, _VALUES)
-    cluster.delete_namespace(name)
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    with temporary_release(cluster, _VALUES, labels=labels) as installed:
+        yield installed
 
 
 @pytest.fixture
