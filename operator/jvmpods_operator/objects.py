@@ -129,6 +129,11 @@ class Pod(KubeObject):
         }
         reported = [*(status.get("initContainerStatuses") or []), *(status.get("containerStatuses") or [])]
         self.states: dict[str, Json] = {entry["name"]: entry.get("state") or {} for entry in reported}
+        self.image_id: str | None = next(
+            (entry.get("imageID") or None for entry in reported if entry["name"] == names.TASK_CONTAINER),
+            None,
+        )
+        """The digest of the JVM's image, once the kubelet has reported it."""
 
     @property
     def task_uid(self) -> str | None:
@@ -198,6 +203,7 @@ class SidecarReport(Model):
     output_waiting: bool = False
     output_held: bool = False
     dumps_threads: bool = False
+    class_archive: bool = False
 
 
 @dataclass(frozen=True)
