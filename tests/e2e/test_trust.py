@@ -20,6 +20,7 @@ from devenv.waiting import wait_for
 from jvmpods_link.protocol.constants import TOKEN_AUDIENCE, Role
 from jvmpods_link.protocol.messages import MAX_FRAME, Notice, encode
 from jvmpods_link.transport import transfer
+from jvmpods_link.transport.http_client import Client
 from jvmpods_link.transport.relay_address import Refused, RelayAddress
 from jvmpods_link.transport.websocket import WebSocket
 
@@ -204,13 +205,13 @@ class TestRelayClients:
     ):
         (tmp_path / "forged").write_bytes(b"forged")
         worker = address(Role.LAUNCHER, SECRET, own_task)
-        with pytest.raises(Refused, match="422"):
-            transfer.upload(worker, str(tmp_path / "forged"), "0" * 64)
+        with pytest.raises(Refused, match="422"), Client(worker) as client:
+            transfer.upload(client, str(tmp_path / "forged"), "0" * 64)
 
         site.run()
         cached = hashlib.sha256((site.bundle / "probe.jar").read_bytes()).hexdigest()
         pod = f"{own_task.split('/')[1]}-0"
         wait_for(lambda: site.cluster.get("Pod", pod, site.namespace), "the pod")
         for caller in (worker, address(Role.SIDECAR, self.token(site, pod))):
-            with pytest.raises(Refused, match="403"):
-                transfer.download(caller, cached, str(tmp_path / "taken"))
+            with pytest.raises(Refused, match="403"), Client(caller) as client:
+                transfer.download(client, cached, str(tmp_path / "taken"))

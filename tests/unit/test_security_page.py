@@ -1,9 +1,8 @@
 """Each sentence and table row of docs/security.md has a test, and each of those tests exists."""
 
-import contextlib
 import hashlib
-import io
 import re
+from types import SimpleNamespace
 
 import pytest
 
@@ -128,11 +127,11 @@ def test_the_tests_of_each_claim_exist():
     assert {name for names in CLAIMS.values() for name in names if f"def {name}(" not in sources} == set()
 
 
-def test_the_sidecar_keeps_no_jar_with_another_sha256(monkeypatch, tmp_path):
-    monkeypatch.setattr(transfer, "_request", lambda *_: contextlib.nullcontext(io.BytesIO(b"served")))
+def test_the_sidecar_keeps_no_jar_with_another_sha256(tmp_path):
+    client = SimpleNamespace(request=lambda *_: SimpleNamespace(blocks=lambda: [b"served"]))
     path = tmp_path / "a.jar"
     with pytest.raises(ConnectionError, match="instead of"):
-        transfer.download(None, hashlib.sha256(b"the worker's").hexdigest(), str(path))
+        transfer.download(client, hashlib.sha256(b"the worker's").hexdigest(), str(path))
     assert not path.exists()
-    transfer.download(None, hashlib.sha256(b"served").hexdigest(), str(path))
+    transfer.download(client, hashlib.sha256(b"served").hexdigest(), str(path))
     assert path.read_bytes() == b"served"

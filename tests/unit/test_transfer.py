@@ -3,15 +3,23 @@
 import contextlib
 import hashlib
 import socket
+import subprocess
+import sys
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
 
 from jvmpods_link.protocol.constants import Cause
 from jvmpods_link.sidecar.preparation import NotPrepared, prepare
 from jvmpods_link.transport import transfer
+from jvmpods_link.transport.http_client import Client
+from jvmpods_link.transport.relay_address import RelayAddress
 
 DIGEST = hashlib.sha256(b"jar").hexdigest()
+WHOLE = b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\njar"
+CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nj\r\n2\r\nar\r\n0\r\n\r\n"
+"""As older operators answer."""
 
 
 @pytest.fixture
@@ -22,7 +30,7 @@ def relay():
 
         def connect():
             ours, theirs = map(stack.enter_context, socket.socketpair())
-            theirs.sendall(replies.pop(0) if replies else b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\njar")
+            theirs.sendall(replies.pop(0) if replies else WHOLE)
             theirs.shutdown(socket.SHUT_WR)
             return ours
 
@@ -55,4 +63,48 @@ def test_an_upload_ends_when_its_file_becomes_shorter(relay, tmp_path):
     path.write_bytes(b"jar")
     relay.connect = lambda: (path.write_bytes(b"j"), connect())[1]
     with pytest.raises(transfer.FileError, match="shorter"):
-        transfer.upload(relay, str(path), DIGEST)
+        transfer.upload(Client(relay), str(path), DIGEST)
+
+
+def test_one_connection_serves_until_an_answer_is_left_unread(relay):
+    last = b"HTTP/1.1 200 OK\r\nX-Name: v\r\nContent-Length: 4\r\n\r\nnext"
+    relay.replies += [CHUNKED + b"HTTP/1.1 204 No Content\r\n\r\n" + WHOLE + WHOLE, last]
+    with Client(relay) as client:
+        assert client.request("GET", "/").read() == b"jar"
+        assert client.request("PUT", "/").status == 204
+        assert client.request("GET", "/").read() == b"jar"
+        client.request("GET", "/")
+        response = client.request("GET", "/")
+        assert (response.headers["x-name"], response.read()) == ("v", b"next")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *(whole[:end] for whole in (WHOLE, CHUNKED) for end in (0, 11, 20, -1)),
+        b"SSH-2.0\r\n",
+        b"HTTP/1.1 200 OK\r\nContent-Length: -1\r\n\r\njar",
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nxyz\r\n",
+        b"HTTP/1.1 200 OK\r\n" + b"A: b\r\n" * 200 + WHOLE,
+    ],
+    ids=len,
+)
+def test_an_answer_that_is_cut_short_or_malformed_leaves_no_file(relay, tmp_path, reply):
+    relay.replies.append(reply)
+    with pytest.raises(ConnectionError), Client(relay) as client:
+        transfer.download(client, DIGEST, str(tmp_path / "a.jar"))
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_fetching_loads_no_slow_module():
+    code = "import sys, jvmpods_link.sidecar.preparation; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {"http.client", "email", "queue", "urllib.parse"}.isdisjoint(loaded)
+
+
+@pytest.mark.parametrize("host", ["relay.ns.svc", "127.0.0.1", "[::1]"])
+@pytest.mark.parametrize("rest", ["", "/", ":", ":8443", ":8443/"])
+def test_the_relays_url_is_read_as_urllib_reads_it(host, rest):
+    parts = urlsplit(url := f"wss://{host}{rest}")
+    address = RelayAddress(url, None, str, str)
+    assert (address.host, address.endpoint) == (parts.netloc, (parts.hostname, parts.port or 443))

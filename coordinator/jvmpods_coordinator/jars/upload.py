@@ -8,6 +8,7 @@ from functools import partial
 
 from jvmpods_api.reasons import Diagnosis, LaunchError, Reason
 from jvmpods_link.transport.background import Background
+from jvmpods_link.transport.http_client import Client
 from jvmpods_link.transport.poller import Poller
 from jvmpods_link.transport.relay_address import Refused, RelayAddress
 from jvmpods_link.transport.transfer import PARALLEL_TRANSFERS, FileError, upload
@@ -26,6 +27,7 @@ class Uploads:
         self._ended_at: dict[str, float] = {}
         self._queued: list[str] = []
         self._running: dict[str, Background[None]] = {}
+        self._idle: list[Client] = []
 
     def ask(self, digests: Iterable[str]) -> None:
         """Each request lists all that is wanted of this worker, and so replaces the one before."""
@@ -51,8 +53,19 @@ class Uploads:
     def _start_queued(self) -> None:
         while self._queued and len(self._running) < PARALLEL_TRANSFERS:
             digest = self._queued.pop(0)
-            send = partial(upload, self._address, self._paths[digest], digest)
-            self._running[digest] = Background(send, self._poller)
+            client = self._idle.pop() if self._idle else Client(self._address)
+            self._running[digest] = Background(partial(self._send, client, digest), self._poller)
+        while self._idle and not self._queued:
+            self._idle.pop().close()
+
+    def _send(self, client: Client, digest: str) -> None:
+        try:
+            upload(client, self._paths[digest], digest)
+        finally:
+            if self._queued:
+                self._idle.append(client)
+            else:
+                client.close()
 
 
 def _outcome(ended: Background[None], path: str) -> Diagnosis | None:

@@ -7,7 +7,9 @@ import time
 
 from jvmpods_link.protocol.constants import Cause
 from jvmpods_link.sidecar.jars import Jar, first_mismatch
+from jvmpods_link.transport.http_client import Client
 from jvmpods_link.transport.relay_address import RelayAddress
+from jvmpods_link.transport.transfer import PARALLEL_TRANSFERS, FileError, download
 
 _SYNC_TIMEOUT = 15.0
 _PAUSE = 0.5
@@ -30,35 +32,37 @@ def prepare(jars: list[Jar], address: RelayAddress) -> None:
 
 
 def _fetch_all(jars: list[Jar], address: RelayAddress) -> None:
-    """Network faults are waited out: the operator ends the pod at the launch's deadline."""
-    # Most pods fetch nothing, and http.client is slow to import.
-    from queue import SimpleQueue
-
-    from jvmpods_link.transport.transfer import PARALLEL_TRANSFERS, FileError, download
-
-    outcomes: SimpleQueue[Exception | None] = SimpleQueue()
+    # In the order in which the worker sends them.
     remaining = iter(jars)
-
-    def fetch(jar: Jar) -> Exception | None:
-        while True:
-            try:
-                download(address, jar["sha256"], jar["path"])
-            except FileError as error:
-                return NotPrepared(Cause.JAR_TRANSFER, f"Cannot store {jar['path']}: {error}")
-            except OSError:
-                time.sleep(_PAUSE)
-            except Exception as error:
-                return error
-            else:
-                return None
+    errors: list[Exception] = []
 
     def work() -> None:
-        for jar in remaining:
-            outcomes.put(fetch(jar))
+        try:
+            with Client(address) as client:
+                for jar in remaining:
+                    _fetch(client, jar, errors)
+        except Exception as error:
+            errors.append(error)
 
     # Not a ThreadPoolExecutor: its threads would keep a dismissed sidecar from exiting.
-    for _ in jars[:PARALLEL_TRANSFERS]:
-        threading.Thread(target=work, daemon=True).start()
-    for _ in jars:
-        if error := outcomes.get():
-            raise error
+    others = [threading.Thread(target=work, daemon=True) for _ in jars[1:PARALLEL_TRANSFERS]]
+    for thread in others:
+        thread.start()
+    work()
+    for thread in others:
+        thread.join()
+    if errors:
+        raise errors[0]
+
+
+def _fetch(client: Client, jar: Jar, errors: list[Exception]) -> None:
+    """Network faults are waited out: the operator ends the pod at the launch's deadline."""
+    while not errors:
+        try:
+            download(client, jar["sha256"], jar["path"])
+        except FileError as error:
+            raise NotPrepared(Cause.JAR_TRANSFER, f"Cannot store {jar['path']}: {error}") from None
+        except OSError:
+            time.sleep(_PAUSE)
+        else:
+            return

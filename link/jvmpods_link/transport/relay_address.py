@@ -5,8 +5,7 @@ from __future__ import annotations
 import socket
 import ssl
 from collections.abc import Callable
-from typing import NamedTuple
-from urllib.parse import urlsplit
+from typing import Any, NamedTuple
 
 from jvmpods_link.protocol.constants import ROLE_HEADER, TASK_HEADER, VERSION_HEADER, Role
 from jvmpods_link.protocol.messages import PROTOCOL_VERSION
@@ -39,7 +38,17 @@ class RelayAddress(NamedTuple):
 
     @property
     def host(self) -> str:
-        return urlsplit(self.url).netloc
+        """With its port. urllib.parse would add 5 ms to the start of each sidecar and JVM proxy."""
+        return self.url.partition("://")[2].partition("/")[0]
+
+    @property
+    def endpoint(self) -> tuple[str, int]:
+        name, colon, port = self.host.rpartition(":")
+        if not colon or port.endswith("]"):
+            name, port = self.host, ""
+        if not 0 <= (number := int(port or 443)) <= 0xFFFF:
+            raise ValueError(f"the port of {self.url} is out of range")
+        return name.strip("[]"), number
 
     def headers(self) -> dict[str, str]:
         headers = {
@@ -50,12 +59,14 @@ class RelayAddress(NamedTuple):
         return {**headers, TASK_HEADER: self.task} if self.task else headers
 
     def connect(self) -> ssl.SSLSocket:
-        parts = urlsplit(self.url)
+        name, port = self.endpoint
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.minimum_version = ssl.TLSVersion.TLSv1_3
         # This CA signs nothing but the relay, so the name adds no proof, and any `relay_url` works.
         context.check_hostname = False
         context.load_verify_locations(cadata=self.ca())
-        with socket.create_connection((parts.hostname, parts.port or 443), DIAL_TIMEOUT) as plain:
+        # Python loads its IDNA codec for any name that is given as text.
+        host: Any = name.encode() if name.isascii() else name
+        with socket.create_connection((host, port), DIAL_TIMEOUT) as plain:
             plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            return context.wrap_socket(plain, server_hostname=parts.hostname)
+            return context.wrap_socket(plain, server_hostname=host)

@@ -7,55 +7,70 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import http.client
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from typing import BinaryIO
 
 from jvmpods_link.protocol.constants import DUMP_PATH, JARS_PATH
-from jvmpods_link.transport.relay_address import Refused, RelayAddress
+from jvmpods_link.transport.http_client import BLOCK, Client, Response
+from jvmpods_link.transport.relay_address import RelayAddress
 
 PARALLEL_TRANSFERS = 4
 """A thin JAR has hundreds of small dependencies, whose time goes to round trips."""
-
-_BLOCK = 256 * 1024
-_STALL_TIMEOUT = 30
 
 
 class FileError(Exception):
     """The local file cannot be read or written, so trying again is of no use."""
 
 
-def upload(address: RelayAddress, path: str, sha256: str) -> None:
+def upload(client: Client, path: str, sha256: str) -> None:
+    put(client, f"{JARS_PATH}/{sha256}", path)
+
+
+def download(client: Client, sha256: str, path: str) -> None:
+    store(client.request("GET", f"{JARS_PATH}/{sha256}"), sha256, path)
+
+
+def put(client: Client, target: str, path: str, headers: Mapping[str, str] | None = None) -> Response:
+    """Send the file at `path` to the relay's path `target`."""
     with contextlib.ExitStack() as stack:
         with _on_disk():
-            file = stack.enter_context(open(path, "rb"))
+            file = stack.enter_context(open(path, "rb", buffering=0))
             size = os.fstat(file.fileno()).st_size
-        stack.enter_context(_request(address, "PUT", f"{JARS_PATH}/{sha256}", _blocks(file, size), size))
+        fields = {**(headers or {}), "Content-Length": str(size)}
+        return client.request("PUT", target, fields, _blocks(file, size))
 
 
-def download(address: RelayAddress, sha256: str, path: str) -> None:
+def store(response: Response, sha256: str, path: str) -> None:
+    """Write the body to a file that gets the name `path` only if it has this digest."""
     digest, folder = hashlib.sha256(), os.path.dirname(path)
     # Not named after the JAR, whose own name may already be as long as a name can be.
     partial = os.path.join(folder, f".{threading.get_ident()}.part")
-    with _on_disk():
-        os.makedirs(folder, 0o755, exist_ok=True)
-        open(partial, "wb").close()
-    with _request(address, "GET", f"{JARS_PATH}/{sha256}") as response:
-        while block := response.read(_BLOCK):
+    with contextlib.ExitStack() as stack:
+        with _on_disk():
+            os.makedirs(folder, 0o755, exist_ok=True)
+            file = stack.enter_context(open(partial, "wb", buffering=0))
+        stack.callback(_remove, partial)
+        for block in response.blocks():
             digest.update(block)
-            with _on_disk(), open(partial, "ab") as file:
-                file.write(block)
-    if digest.hexdigest() != sha256:
-        raise ConnectionError(f"received {digest.hexdigest()} instead of {sha256}")
-    with _on_disk():
-        os.replace(partial, path)
+            with _on_disk():
+                while block:
+                    block = block[file.write(block) :]
+        if digest.hexdigest() != sha256:
+            raise ConnectionError(f"received {digest.hexdigest()} instead of {sha256}")
+        with _on_disk():
+            os.replace(partial, path)
 
 
 def thread_dump(address: RelayAddress) -> str:
-    with _request(address, "POST", DUMP_PATH) as response:
-        return response.read().decode(errors="replace")
+    with Client(address) as client:
+        return client.request("POST", DUMP_PATH, {"Content-Length": "0"}).read().decode(errors="replace")
+
+
+def _remove(path: str) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(path)
 
 
 @contextlib.contextmanager
@@ -72,27 +87,7 @@ def _blocks(file: BinaryIO, size: int) -> Iterator[bytes]:
     """Exactly the announced size, even if the file changes: the relay would wait for the rest."""
     while size:
         with _on_disk():
-            if not (block := file.read(min(size, _BLOCK))):
+            if not (block := file.read(min(size, BLOCK))):
                 raise EOFError("it has become shorter")
         size -= len(block)
         yield block
-
-
-@contextlib.contextmanager
-def _request(
-    address: RelayAddress, method: str, path: str, body: Iterable[bytes] | None = None, size: int = 0
-) -> Iterator[http.client.HTTPResponse]:
-    headers = address.headers()
-    if body is not None:
-        headers["Content-Length"] = str(size)
-    with contextlib.closing(http.client.HTTPConnection(address.host)) as connection:
-        connection.sock = address.connect()
-        connection.sock.settimeout(_STALL_TIMEOUT)
-        try:
-            connection.request(method, path, body, headers)
-            response = connection.getresponse()
-            if response.status >= 300:
-                raise Refused(response.status, response.read(2000).decode(errors="replace"))
-            yield response
-        except http.client.HTTPException as error:
-            raise ConnectionError(f"the transfer broke off: {error!r}") from error

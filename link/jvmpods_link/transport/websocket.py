@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Iterator
 
 from jvmpods_link.protocol.constants import LINK_PATH
+from jvmpods_link.transport.http_client import request_head
 from jvmpods_link.transport.relay_address import Refused, RelayAddress
 from jvmpods_link.transport.websocket_frames import BINARY, CLOSE, PING, PONG, Unwrapper, wrap
 
@@ -95,8 +96,7 @@ def _request(address: RelayAddress) -> bytes:
         "Sec-WebSocket-Key": binascii.b2a_base64(os.urandom(16), newline=False).decode(),
         **address.headers(),
     }
-    lines = [f"GET {LINK_PATH} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items())]
-    return "\r\n".join([*lines, "", ""]).encode()
+    return request_head("GET", LINK_PATH, headers)
 
 
 def _await_upgrade(socket: ssl.SSLSocket) -> bytes:

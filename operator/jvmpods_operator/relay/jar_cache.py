@@ -60,9 +60,13 @@ class JarCache:
         self._arrival = asyncio.Condition()
         metrics.JAR_CACHE_BYTES.set_function(lambda: self._size)
 
+    def has(self, namespace: str, digest: str) -> bool:
+        """Asking counts as a use."""
+        return self._touch((namespace, digest))
+
     def missing(self, namespace: str, recipe: PodRecipe) -> list[str]:
         digests = dict.fromkeys(jar.sha256 for jar in recipe.sent_jars if jar.sha256)
-        return [digest for digest in digests if not self._touch((namespace, digest))]
+        return [digest for digest in digests if not self.has(namespace, digest)]
 
     def assign(self, namespace: str, recipe: PodRecipe, worker: Connection) -> list[str]:
         """Return what this worker should upload: what is needed, unless another is busy sending it."""

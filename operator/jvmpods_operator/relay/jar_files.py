@@ -17,7 +17,8 @@ log = structlog.get_logger()
 
 T = TypeVar("T")
 
-_BLOCK = 256 * 1024
+_BLOCK = 1024 * 1024
+"""Each block costs a hand-over to the thread and back."""
 
 
 class CorruptUpload(Exception):
@@ -35,19 +36,29 @@ class JarFiles:
 
     async def receive(self, digest: str, size: int, chunks: AsyncIterable[bytes]) -> Path:
         """Write to a new file, which is kept only if its content has this digest."""
-        path, hasher, received = self._folder / uuid.uuid4().hex, hashlib.sha256(), 0
+        path, hasher = self._folder / uuid.uuid4().hex, hashlib.sha256()
+        received = written = 0
 
-        def append(chunk: bytes) -> None:
-            hasher.update(chunk)
-            with path.open("ab") as file:
-                file.write(chunk)
+        def append(parts: list[bytes]) -> None:
+            if not written:
+                self._folder.mkdir(parents=True, exist_ok=True)
+            # Not created again: a file that has vanished meanwhile would lack its start.
+            with path.open("r+b" if written else "wb") as file:
+                file.seek(written)
+                for part in parts:
+                    hasher.update(part)
+                    file.write(part)
 
         try:
-            await self._run(lambda: self._create(path))
+            held = []
             async for chunk in chunks:
                 if (received := received + len(chunk)) > size:
                     raise CorruptUpload(f"it is longer than the {size} bytes of the spec")
-                await self._run(append, chunk)
+                held.append(chunk)
+                if received - written >= _BLOCK:
+                    await self._run(append, held)
+                    held, written = [], received
+            await self._run(append, held)
             if hasher.hexdigest() != digest:
                 raise CorruptUpload(f"its SHA-256 is {hasher.hexdigest()}, not {digest}")
         except BaseException:
@@ -61,6 +72,8 @@ class JarFiles:
     async def read(self, file: BinaryIO) -> AsyncIterator[bytes]:
         while block := await self._run(file.read, _BLOCK):
             yield block
+            if len(block) < _BLOCK:
+                return
 
     def close(self, file: BinaryIO) -> None:
         """Closing an evicted file is what frees its blocks, which takes a while."""
@@ -68,10 +81,6 @@ class JarFiles:
 
     def discard(self, path: Path) -> None:
         self._disk.submit(_remove, path)
-
-    def _create(self, path: Path) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
-        path.touch()
 
     async def _run(self, work: Callable[..., T], *arguments: object) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._disk, work, *arguments)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import time
 from collections.abc import AsyncIterator, Callable
 
@@ -132,12 +133,14 @@ class Routes:
         if file is None:
             return web.Response(status=503, text="the worker has not sent that JAR yet")
         response = web.StreamResponse()
+        response.content_length = os.fstat(file.fileno()).st_size
         try:
             await response.prepare(request)
             async for block in self._jars.files.read(file):
                 await response.write(block)
         except OSError as error:
-            # The sidecar sees that the digest is wrong, and asks again.
+            # The sidecar sees the connection end, and asks again.
+            response.force_close()
             log.warning("A download broke off", subject=str(pod), jar=jar.path, error=repr(error))
         finally:
             self._jars.files.close(file)
@@ -156,7 +159,11 @@ def _listed_jar(owner: Task | Pool | None, digest: str) -> Jar:
 
 
 async def _chunks(request: web.Request) -> AsyncIterator[bytes]:
-    while chunk := await asyncio.wait_for(request.content.readany(), _UPLOAD_STALL):
+    while True:
+        async with asyncio.timeout(_UPLOAD_STALL):
+            chunk = await request.content.readany()
+        if not chunk:
+            return
         yield chunk
 
 
