@@ -3,51 +3,88 @@
 from __future__ import annotations
 
 import argparse
-import json
-import os
+import shlex
 import sys
 import tempfile
-from functools import partial
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks import failover, jobs, report, scale, tables, workload
-from benchmarks.contest import Contest, start_airflow
-from benchmarks.runner import Samples, Turn, in_rotation
+from benchmarks import contest, failover, jobs, scale, targets, workload
+from benchmarks.result import Recorder, Result, circumstances
 from devenv import java_sdk
 from devenv.cluster import Cluster, start_cluster
-from devenv.release import temporary_release
 from devenv.tools import ROOT
 
-PARTS = ("start", "pod_operator", "traffic", "burst", "job", "scale", "failover")
-_WORKERS = len(workload.BURST)
-_BURSTS = 4
+PARTS = (*contest.PARTS, "job", "scale", "failover")
+
+Stage = tuple[list[str], Callable[[Cluster, Path], None]]
+"""Parts that run together, and what runs them, given a cluster and an empty folder."""
 
 
-def compete(cluster: Cluster, chosen: workload.Workload, parts: list[str], usual: int, slow: int) -> Samples:
-    with temporary_release(cluster) as release, start_airflow(release, chosen, _WORKERS) as airflow:
-        contest = Contest(release, chosen, airflow)
-        contest.warm_up(_WORKERS)
-        by_part: dict[str, list[tuple[Turn, int]]] = {
-            "start": [
-                *((partial(contest.start, name), usual) for name in ("local", "warm", "cold")),
-                (contest.bare_pod, usual),
-            ],
-            "pod_operator": [(contest.pod_operator, slow)],
-            "traffic": [(partial(contest.traffic, name), slow) for name in ("local", "pod")],
-        }
-        for turn in in_rotation([turn for part in parts for turn in by_part.get(part, [])]):
-            turn()
-        for _ in range(min(_BURSTS, slow) if "burst" in parts else 0):
-            contest.burst("burst")
-            contest.burst("burst_local")
-        return contest.samples
+def stages(options: argparse.Namespace, recorder: Recorder) -> Iterator[Stage]:
+    counts = options.samples, options.slow_samples
+
+    def tasks(cluster: Cluster, folder: Path) -> None:
+        contest.measure(cluster, workload.build(options.jvm, folder), options.only, *counts, recorder)
+
+    def job(cluster: Cluster, folder: Path) -> None:
+        jobs.measure(cluster, folder, *counts, recorder)
+
+    def many_tasks(cluster: Cluster, _: Path) -> None:
+        recorder.facts["scale"] = {count: scale.measure(cluster, count) for count in (100, 1000)}
+
+    def standby(cluster: Cluster, _: Path) -> None:
+        recorder.facts["failover_s"] = failover.measure(cluster)
+
+    for parts, run in [
+        (contest.PARTS, tasks),
+        (["job"], job),
+        (["failover"], standby),
+        (["scale"], many_tasks),
+    ]:
+        if chosen := [part for part in parts if part in options.only]:
+            yield chosen, run
 
 
-def main() -> None:
+def run_stage(stage: Stage, recorder: Recorder) -> None:
+    """On a cluster of its own, so that it suffers from neither the clean-up nor the failure of another."""
+    (parts, run), began = stage, time.monotonic()
+    print(f"Measuring: {', '.join(parts)}", flush=True)
+    try:
+        with tempfile.TemporaryDirectory() as folder, start_cluster() as cluster:
+            recorder.facts["cluster"] = cluster.kind_name
+            recorder.facts["versions"]["kubernetes"] = cluster.request("GET", "/version")["gitVersion"]
+            run(cluster, Path(folder))
+    except Exception as error:
+        recorder.fail(", ".join(parts), error)
+    recorder.save()
+    print(f"That took {time.monotonic() - began:.0f} s.", flush=True)
+
+
+def lines(result: Result) -> Iterator[str]:
+    for key, named in result["spread"].items():
+        if key != "cpu_ms":
+            for name, found in sorted(named.items()):
+                yield f"{key:<11} {name:<36} " + "median {median:>8} p95 {p95:>8} n {samples}".format(**found)
+    by_contender: dict[str, list[str]] = {}
+    for name, millis in result.get("cpu_ms", {}).items():
+        contender, process = name.split(".")
+        by_contender.setdefault(contender, []).append(f"{process} {millis:.0f}")
+    for contender, processes in by_contender.items():
+        yield f"cpu_ms      {contender}: {', '.join(processes)}"
+    for key in ("scale", "failover_s"):
+        if key in result:
+            yield f"{key:<11} {result[key]}"
+    for word, what in targets.verdict(result):
+        yield f"{word:<7} {what}"
+
+
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     parser.add_argument("--samples", type=int, default=20)
     parser.add_argument(
-        "--slow-samples", type=int, help="for KubernetesPodOperator and the traffic; by default --samples"
+        "--slow-samples", type=int, help="for whatever takes many seconds a sample; by default --samples"
     )
     parser.add_argument(
         "--jvm",
@@ -57,35 +94,30 @@ def main() -> None:
     )
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     options = parser.parse_args()
-    counts = options.samples, options.samples if options.slow_samples is None else options.slow_samples
-    if min(counts) < 1:
+    if options.slow_samples is None:
+        options.slow_samples = options.samples
+    if min(options.samples, options.slow_samples) < 1:
         parser.error("take at least one sample")
+    return options
+
+
+def main() -> None:
+    options = parse_options()
     try:
         sdk = java_sdk.chosen() if options.jvm == "sdk" else None
     except java_sdk.SdkUnavailable as error:
         sys.exit(str(error))
     jvm = sdk.description if sdk else "the tests' probe, with no SDK"
     print(f"This run uses {jvm}.", flush=True)
-    with tempfile.TemporaryDirectory() as folder:
-        chosen = workload.build(options.jvm, Path(folder))
-        with start_cluster() as cluster:
-            samples: Samples = {}
-            if set(options.only) - {"job", "scale", "failover"}:
-                samples |= compete(cluster, chosen, options.only, *counts)
-            if "job" in options.only:
-                samples |= jobs.measure(cluster, Path(folder, "jobs"), *counts)
-            result = report.figures(samples)
-            if "scale" in options.only:
-                result["scale"] = {count: scale.measure(cluster, count) for count in (100, 1000)}
-                result.setdefault("memory_mib", {})["operator_1000"] = result["scale"][1000]["operator_mib"]
-            if "failover" in options.only:
-                result["failover_s"] = failover.measure(cluster)
-            result |= {"cluster": cluster.kind_name, "jvm": options.jvm, "sdk": sdk, "cores": os.cpu_count()}
-    (ROOT / "build" / "bench.json").write_text(json.dumps(result, indent=2) + "\n")
-    (ROOT / "build" / "bench.md").write_text(tables.markdown(result))
-    if "task_ms" in result:
-        (ROOT / "build" / "bench.svg").write_text(report.chart(result))
-    print(f"Cluster: {result['cluster']}. JVM: {jvm}.", *report.lines(result), sep="\n")
+    command = "make bench" + (f" SDK={sdk}" if sdk else "")
+    command += f' ARGS="{shlex.join(sys.argv[1:])}"' if sys.argv[1:] else ""
+    facts = {"command": command, **circumstances(), "jvm": options.jvm, "sdk": sdk, "parts": options.only}
+    recorder = Recorder(ROOT / "build" / "bench.json", facts)
+    for stage in stages(options, recorder):
+        run_stage(stage, recorder)
+    result = recorder.result()
+    print(*lines(result), sep="\n")
+    sys.exit(0 if targets.passed(result) else 1)
 
 
 if __name__ == "__main__":

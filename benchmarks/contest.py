@@ -1,183 +1,216 @@
-"""Runs the contenders in turn on one real Airflow, and collects a sample from each run."""
+"""Runs the contenders for a task of the Java SDK in turn, and collects a sample from each run."""
 
 from __future__ import annotations
 
-import contextlib
 import json
+import math
+import os
 import socket
 import statistics
 import threading
 import time
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import psutil
+
+from benchmarks import contenders, cpu
 from benchmarks.measure import peak_mib
-from benchmarks.runner import CONFIG, Runner
-from benchmarks.workload import BURST, POOL_SIZE, Workload
+from benchmarks.result import Recorder
+from benchmarks.runner import CHART_VALUES, Runner, Turn, check_start, launch_record
+from benchmarks.workload import BURST, Workload
 from devenv.airflow.deployment import Airflow
 from devenv.airflow.rest import DagRun
-from devenv.cluster.api import Object
-from devenv.release import Release
-from devenv.tools import ROOT, java_home
+from devenv.cluster import Cluster
+from devenv.release import Release, temporary_release
 from devenv.waiting import wait_for
 
-# Apache's SDK refuses a frame above an eighth of its heap.
-_JVM_ARGS = ["-Xmx2g"]
+PARTS = ("start", "pod_operator", "traffic", "burst")
+
+Note = dict[str, Any]
+"""What `benchmarks.timed` wrote of one task."""
+
+_LOCAL = ("local", "local_archive", "local_fresh_worker")
+# The kind of start that the task's log must name, and whether the JVM must have had an archive.
+_IN_PODS = {
+    "warm": ("warm", None),
+    "warm_fresh_worker": ("warm", None),
+    "cold": ("cold", True),
+    "cold_first": ("cold", False),
+}
+_WHOLE_TASKS = {"local": "local_no_sleep", "warm": "warm", "cold": "cold"}
+_PRIMING_TRIES = 4
 
 
-class Contest(Runner):
-    def __init__(self, release: Release, workload: Workload, airflow: Airflow) -> None:
-        super().__init__(release, airflow)
+def measure(
+    cluster: Cluster, workload: Workload, parts: Collection[str], usual: int, slow: int, recorder: Recorder
+) -> None:
+    with (
+        temporary_release(cluster, CHART_VALUES) as release,
+        contenders.start_airflow(release, workload) as airflow,
+    ):
+        contest = _Contest(release, airflow, recorder, workload)
+        contest.warm_up()
+        turns = [
+            *(Turn("start", contest.start, name, usual) for name in (*_LOCAL, *_IN_PODS)),
+            Turn("start", contest.bare_pod, "bare_pod", usual),
+            *(Turn("pod_operator", contest.whole_task, name, slow) for name in ("pod_operator", "local")),
+            *(Turn("traffic", contest.calls, name, usual) for name in ("local", "pod")),
+            *(Turn("traffic", contest.xcom, name, slow) for name in ("local", "pod")),
+            *(Turn("burst", contest.burst, name, math.ceil(usual / 2)) for name in ("burst", "burst_local")),
+        ]
+        contest.take([turn for turn in turns if turn.part in parts])
+
+
+def check_worker(note: Note, *, fresh: bool) -> None:
+    if not fresh and note["first_of_kind"]:
+        raise RuntimeError("The worker process had not run a task of this kind before")
+    if fresh and not note["first_of_worker"]:
+        raise RuntimeError("The worker process had run a task before")
+    if fresh and note["imported"]:
+        raise RuntimeError(f"The worker process had already imported {', '.join(note['imported'])}")
+
+
+class _Contest(Runner):
+    def __init__(self, release: Release, airflow: Airflow, recorder: Recorder, workload: Workload) -> None:
+        super().__init__(release, airflow, recorder)
         self._cluster = release.cluster
         self._workload = workload
+        self._processes: dict[int, str] = {}
 
-    def warm_up(self, workers: int) -> None:
-        """Fill the pool, and give each of Airflow's worker processes its first task."""
+    def warm_up(self) -> None:
+        """Fill the pool, make the archives, and give each worker process a task of both kinds."""
         self._workload.prepare(self._airflow.api)
+        self._run("class_list")
+        contenders.make_local_archive(self._workload)
         self._run("warm")
-        for _ in range(3 * workers):
-            self._settle()
-            run, (note,) = self._run("warm")
-            if note["fresh"]:
-                self._add("start_ms", "warm_fresh_worker", self._start(run, note))
-            if sum(note["fresh"] for note in self._notes()) == workers:
-                break
-        for dag_id in ("local", "cold"):
-            self._run(dag_id)
+        self._make_archive("cold", "empty")
+        for dag_id in ("burst", "burst_local"):
+            workers: set[int] = set()
+            for _ in range(_PRIMING_TRIES):
+                self._settle()
+                workers |= {note["worker"] for note in self._run(dag_id, len(BURST))[1]}
+                if len(workers) == len(BURST):
+                    break
+        components = psutil.Process(self._airflow.pid).children()
+        operator = self._cluster.node.pids(self._release.namespace, self._release.leader(), "operator")[0]
+        self._processes = {
+            **cpu.cluster_processes(),
+            **dict.fromkeys([*(process.pid for process in components), *workers], "airflow"),
+            operator: "operator",
+            os.getpid(): "benchmark",
+        }
 
     def start(self, contender: str) -> None:
-        self._settle()
-        run, (note,) = self._run(contender)
-        if contender != "local" and f"after a {contender} start" not in " ".join(run.events("empty")):
-            raise RuntimeError(f"The start was not {contender}:\n{run.events('empty')}")
+        if contender == "cold_first":
+            contenders.choose_new_recipe(self._workload)
+        fresh = contender.endswith("_fresh_worker")
+        with cpu.recording(list(self._processes)) as readings:
+            run, (note,) = self._run(contender)
+        check_worker(note, fresh=fresh)
         first_line = self._workload.first_line_at(run, "empty")
-        self._add("start_ms", contender, first_line - note["called"])
-        self._add("task_ms", contender, self._durations()[note["id"]])
-        self._add("start_ms", f"{contender}_after_connecting", first_line - note["connected"])
-        if contender != "local":
-            (record,) = (record for record in run.records("empty") if "submit_ms" in record)
+        if contender in _IN_PODS:
+            record, (kind, archive) = launch_record(run, "empty"), _IN_PODS[contender]
+            check_start(record, kind, archive=archive)
             for step in ("find_jars", "submit", "wait_for_jvm"):
-                self._add("start_ms", f"{contender}_{step}", record[f"{step}_ms"] / 1000)
+                self._recorder.add("start_ms", f"{contender}_{step}", record[f"{step}_ms"], may_be_zero=True)
+        self._add("start_ms", contender, first_line - note["called"])
+        self._add("start_ms", f"{contender}_after_connecting", first_line - note["connected"])
+        if contender in _WHOLE_TASKS:
+            self._add("task_ms", _WHOLE_TASKS[contender], self._durations()[note["id"]])
+        if not fresh:
+            self._add_cpu(contender, readings, note["called"], first_line, note["worker"])
+        if contender == "local":
+            self._add_cpu("local_after_connecting", readings, note["connected"], first_line, note["worker"])
 
-    def pod_operator(self) -> None:
-        self._settle()
-        run, _ = self._run("pod_operator")
-        self._add("task_ms", "pod_operator", self._durations()[run.task_instance("empty")["id"]])
-
-    def bare_pod(self) -> None:
-        self._settle()
-        with socket.create_server(("127.0.0.1", 0)) as comm, socket.create_server(("127.0.0.1", 0)) as logs:
+    def bare_pod(self, contender: str) -> None:
+        with (
+            socket.create_server(("127.0.0.1", 0)) as comm,
+            socket.create_server(("127.0.0.1", 0)) as logs,
+            cpu.recording(list(self._processes)) as readings,
+        ):
             flags = [
                 f"--{name}=127.0.0.1:{s.getsockname()[1]}" for name, s in (("comm", comm), ("logs", logs))
             ]
-            java = ["java", "-classpath", "/jars/bench.jar", *_JVM_ARGS, self._workload.main_class, *flags]
+            java = ["java", "-classpath", "/jars/bench.jar", self._workload.main_class, *flags]
             pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "bare-"}}
+            pod["spec"] = contenders.pod_spec(self._release, java)
             began = time.time()
-            made = self._cluster.create(
-                {**pod, "spec": pod_spec(self._release, java)}, self._release.namespace
-            )
+            made = self._cluster.create(pod, self._release.namespace)
             for listener in (comm, logs):
-                listener.settimeout(120)
+                listener.settimeout(60)
             with comm.accept()[0], logs.accept()[0]:
-                self._add("start_ms", "bare_pod", time.time() - began)
+                connected = time.time()
                 self._cluster.delete("Pod", made["metadata"]["name"], self._release.namespace, grace=0)
+        self._add("start_ms", contender, connected - began)
+        self._add_cpu(contender, readings, began, connected)
 
-    def traffic(self, contender: str) -> None:
-        self._settle()
-        with self._watching_memory() if contender == "pod" else contextlib.nullcontext():
-            run, _ = self._run(f"traffic_{contender}")
-        self._add("call_ms", contender, statistics.median(run.xcom("traffic", "read_micros")) / 1e6)
-        self._add("xcom_ms", contender, sum(run.xcom("traffic", "xcom_micros")) / 1e6)
+    def whole_task(self, contender: str) -> None:
+        run = self._run_dag("stock" if contender == "local" else contender)
+        self._add("task_ms", contender, self._durations()[run.task_instance("empty")["id"]])
+
+    def calls(self, contender: str) -> None:
+        run, (note,) = self._run(f"calls_{contender}")
+        check_worker(note, fresh=False)
+        self._add("call_ms", contender, statistics.median(run.xcom("calls", "read_micros")) / 1e6)
+
+    def xcom(self, contender: str) -> None:
+        done = threading.Event()
+        with ThreadPoolExecutor(1) as threads:
+            watcher = threads.submit(self._peaks, len(self._notes()), done) if contender == "pod" else None
+            try:
+                run, _ = self._run(f"xcom_{contender}")
+            finally:
+                done.set()
+        self._add("xcom_ms", contender, sum(run.xcom("xcom", "xcom_micros")) / 1e6)
         # Or the database would grow by 50 MiB with each sample.
         self._airflow.api.request("DELETE", f"dags/{run.dag_id}/dagRuns/{run.run_id}")
+        for name, peak in watcher.result().items() if watcher else ():
+            self._recorder.add("memory_mib", name, peak)
 
-    def burst(self, dag_id: str) -> None:
-        self._settle()
-        run, notes = self._run(dag_id, len(BURST))
+    def burst(self, contender: str) -> None:
+        run, notes = self._run(contender, len(BURST))
         for note in notes:
-            self._add("start_ms", dag_id, self._start(run, note))
+            check_worker(note, fresh=False)
+        for note in notes:
+            self._add(
+                "start_ms", contender, self._workload.first_line_at(run, note["task_id"]) - note["called"]
+            )
 
-    def _start(self, run: DagRun, note: dict[str, Any]) -> float:
-        return self._workload.first_line_at(run, note["task_id"]) - note["called"]
+    def _add_cpu(
+        self,
+        contender: str,
+        readings: list[cpu.Reading],
+        began: float,
+        ended: float,
+        worker: int | None = None,
+    ) -> None:
+        names = {**self._processes, worker: "worker"} if worker else self._processes
+        for name, seconds in cpu.spent(readings, names, began, ended).items():
+            self._recorder.add("cpu_ms", f"{contender}.{name}", seconds * 1000, may_be_zero=True)
 
-    def _run(self, dag_id: str, tasks: int = 1) -> tuple[DagRun, list[dict[str, Any]]]:
+    def _run(self, dag_id: str, tasks: int = 1) -> tuple[DagRun, list[Note]]:
         run = self._run_dag(dag_id, tasks)
-        return run, [
-            note for note in self._notes() if (note["dag_id"], note["run_id"]) == (dag_id, run.run_id)
-        ]
+        notes = [note for note in self._notes() if (note["dag_id"], note["run_id"]) == (dag_id, run.run_id)]
+        if len(notes) != tasks:
+            raise RuntimeError(f"{len(notes)} of the {tasks} tasks of {dag_id} were timed")
+        return run, notes
 
-    def _notes(self) -> list[dict[str, Any]]:
-        return [json.loads(line) for line in Path(self._airflow.env["BENCH_NOTES"]).read_text().splitlines()]
+    def _notes(self) -> list[Note]:
+        return [json.loads(line) for line in self._workload.notes.read_text().split("\n")[:-1]]
 
-    @contextlib.contextmanager
-    def _watching_memory(self) -> Iterator[None]:
-        peaks, done, known = {"stand_in": 0.0, "sidecar": 0.0}, threading.Event(), len(self._notes())
-
-        def watch() -> None:
-            note = wait_for(lambda: self._notes()[known:], "the task to start", 120)[0]
-            (pod,) = self._cluster.list("Pod", self._release.namespace, labels="jvmpods.dev/role=busy")
-            sidecar = self._cluster.node.pids(self._release.namespace, pod["metadata"]["name"], "sidecar")[0]
-            while not done.wait(0.05):
-                for name, pid in (("stand_in", note["pid"]), ("sidecar", sidecar)):
-                    with contextlib.suppress(OSError):
-                        peaks[name] = max(peaks[name], peak_mib(pid))
-
-        watcher = threading.Thread(target=watch)
-        watcher.start()
-        try:
-            yield
-        finally:
-            done.set()
-            watcher.join()
-        for name, peak in peaks.items():
-            self.samples["memory_mib"][name].append(peak)
-
-
-def pod_spec(release: Release, command: list[str]) -> Object:
-    mounts = [{"name": "jars", "mountPath": "/jars", "readOnly": True}]
-    container = {
-        "name": "base",
-        "image": release.cluster.java_image(),
-        "command": command,
-        "volumeMounts": mounts,
-    }
-    volumes = [{"name": "jars", "persistentVolumeClaim": {"claimName": "jars"}}]
-    return {"restartPolicy": "Never", "containers": [container], "volumes": volumes}
-
-
-def pod_operator_options(release: Release, command: list[str]) -> Object:
-    return {
-        "namespace": release.namespace,
-        "config_file": str(release.cluster.kubeconfig),
-        "in_cluster": False,
-        "pod_template_dict": {"metadata": {}, "spec": pod_spec(release, command)},
-        # The process node serves no logs.
-        "get_logs": False,
-    }
-
-
-def start_airflow(release: Release, workload: Workload, workers: int) -> Airflow:
-    cluster = release.cluster
-    claim = cluster.claim(release.namespace, "jars", workload.jars)
-    workload.write_dags(pod_operator_options(release, ["java", "-cp", "/jars", "Empty"]))
-    common = {"jvm_args": _JVM_ARGS, "task_handler_bundle_name": "jars"}
-    pods = release.kwargs(jar_volumes=[{"claim_name": claim, "worker_path": workload.jars}], **common)
-    coordinators = {
-        "local": {
-            "classpath": "benchmarks.timed.Local",
-            "kwargs": {"java_executable": java_home() / "bin" / "java", **common},
-        },
-        "warm": {"classpath": "benchmarks.timed.Pods", "kwargs": {**pods, "warm_pods": POOL_SIZE}},
-        "cold": {"classpath": "benchmarks.timed.Pods", "kwargs": pods},
-    }
-    (workload.jars / ".airflowignore").write_text("*\n")
-    config = {
-        "sdk.coordinators": coordinators,
-        "sdk.queue_to_coordinator": {name: name for name in coordinators},
-        "core.parallelism": workers,
-        **CONFIG,
-    }
-    env = {"BENCH_NOTES": str(workload.folder / "notes.jsonl"), "PYTHONPATH": str(ROOT)}
-    bundles = {"dags": workload.dags, "jars": workload.jars}
-    return Airflow(workload.folder / "airflow", bundle=bundles, config=config, env=env)
+    def _peaks(self, known_notes: int, done: threading.Event) -> dict[str, float]:
+        """Of the next task's JVM proxy and sidecar, which are read until they have gone."""
+        note = wait_for(lambda: self._notes()[known_notes:], "the task to start", 60)[0]
+        (pod,) = self._cluster.list("Pod", self._release.namespace, labels="jvmpods.dev/role=busy")
+        sidecar = self._cluster.node.pids(self._release.namespace, pod["metadata"]["name"], "sidecar")[0]
+        living = {"stand_in": note["pid"], "sidecar": sidecar}
+        peaks = {name: peak_mib(pid) for name, pid in living.items()}
+        while not done.wait(0.05):
+            for name, pid in list(living.items()):
+                try:
+                    peaks[name] = peak_mib(pid)
+                except (FileNotFoundError, ProcessLookupError):
+                    del living[name]
+        return peaks

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import json
 import shlex
-from functools import partial
 from pathlib import Path
 
-from benchmarks.contest import pod_operator_options
-from benchmarks.runner import CONFIG, Runner, Samples, Turn, in_rotation
+from benchmarks.contenders import pod_operator_options
+from benchmarks.result import Recorder
+from benchmarks.runner import CHART_VALUES, CONFIG, Runner, Turn, check_start, launch_record
 from benchmarks.workload import POOL_SIZE
 from devenv.airflow.deployment import Airflow
 from devenv.airflow.settings import java_queue
 from devenv.cluster import Cluster
-from devenv.pipelines import copy_plain_jobs, start_of
+from devenv.pipelines import copy_plain_jobs
 from devenv.release import Release, temporary_release
 from devenv.site import COORDINATOR
 from devenv.tools import java_home
@@ -31,34 +31,31 @@ with DAG({dag_id!r}, schedule=None):
 
 class _Jobs(Runner):
     def warm_up(self) -> None:
-        for dag_id in ("warm", "cold", "bash"):
+        for dag_id in ("warm", "bash"):
             self._run_dag(dag_id)
+        self._make_archive("cold", "job")
 
     def sample(self, contender: str) -> None:
-        self._settle()
         run = self._run_dag(contender)
         if contender != "pod_operator":
-            totals, start = run.xcom("job"), start_of(run, "job")
+            totals = run.xcom("job")
             if (json.loads(totals) if contender == "bash" else totals) != _TOTALS:
                 raise RuntimeError(f"{contender} gave {totals}")
-            if start and start.kind != contender:
-                raise RuntimeError(f"The start was not {contender}:\n{run.events('job')}")
+        if contender in ("warm", "cold"):
+            check_start(launch_record(run, "job"), contender, archive=True if contender == "cold" else None)
         self._add("job_ms", contender, self._durations()[run.task_instance("job")["id"]])
 
 
-def measure(cluster: Cluster, folder: Path, usual: int, slow: int) -> Samples:
+def measure(cluster: Cluster, folder: Path, usual: int, slow: int, recorder: Recorder) -> None:
     """On an Airflow of its own: a worker that has run a stub task has made our imports already."""
-    with temporary_release(cluster) as release:
+    with temporary_release(cluster, CHART_VALUES) as release:
         _write_dags(release, folder)
         config = {**CONFIG, **java_queue(COORDINATOR, release.kwargs()), "core.parallelism": 1}
         with Airflow(folder / "airflow", bundle=folder / "dags", config=config) as airflow:
-            jobs = _Jobs(release, airflow)
+            jobs = _Jobs(release, airflow, recorder)
             jobs.warm_up()
             counts = {"warm": usual, "cold": usual, "bash": usual, "pod_operator": slow}
-            turns: list[tuple[Turn, int]] = [(partial(jobs.sample, name), n) for name, n in counts.items()]
-            for turn in in_rotation(turns):
-                turn()
-            return jobs.samples
+            jobs.take([Turn("job", jobs.sample, name, count) for name, count in counts.items()])
 
 
 def _write_dags(release: Release, folder: Path) -> None:

@@ -4,44 +4,66 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
+from airflow.sdk.coordinators._subprocess import _PopenActivitySubprocess
 from airflow.sdk.coordinators.java import JavaCoordinator
 
-_pods_launched = 0
+_OUR_IMPORTS = ("jvmpods_api", "jvmpods_coordinator", "jvmpods_link", "kubernetes")
+_kinds_run: set[str] = set()
 
 
-def _note(what: Any, **facts: object) -> None:
-    line = {
+def _timed(kind: str, execute: Callable[..., Any], task: dict[str, Any]) -> Any:
+    what, operations = task["what"], type(task["client"].task_instances)
+    start = operations.start
+    note = {
         "dag_id": what.dag_id,
         "run_id": what.run_id,
         "task_id": what.task_id,
         "id": str(what.id),
-        **facts,
+        "worker": os.getpid(),
+        "first_of_worker": not _kinds_run,
+        "first_of_kind": kind not in _kinds_run,
+        "imported": [name for name in _OUR_IMPORTS if name in sys.modules],
     }
-    with open(os.environ["BENCH_NOTES"], "a") as notes:
-        notes.write(json.dumps(line) + "\n")
-
-
-def _timed(execute: Any, fresh: bool, called: float, **task: Any) -> Any:
-    operations = task["client"].task_instances
-    start = type(operations).start
+    _kinds_run.add(kind)
 
     def started(self: Any, id_: Any, pid: int, *rest: Any) -> Any:
-        _note(task["what"], called=called, connected=time.time(), pid=pid, fresh=fresh)
+        line = json.dumps({**note, "connected": time.time(), "pid": pid})
+        with open(os.environ["BENCH_NOTES"], "a") as notes:
+            notes.write(line + "\n")
         return start(self, id_, pid, *rest)
 
-    type(operations).start = started
+    operations.start = started
     try:
+        note["called"] = time.time()
         return execute(**task)
     finally:
-        type(operations).start = start
+        operations.start = start
 
 
-class Local(JavaCoordinator):
+class Stock(JavaCoordinator):
     def execute_task(self, **task: Any) -> Any:
-        return _timed(super().execute_task, False, time.time(), **task)
+        return _timed("local", super().execute_task, task)
+
+
+class Local(Stock):
+    """Leaves out the heartbeat interval that the supervisor sleeps once the JVM has closed its sockets."""
+
+    def execute_task(self, **task: Any) -> Any:
+        service = _PopenActivitySubprocess._service_subprocess
+
+        def without_sleep(process: Any, max_wait_time: float, *rest: Any, **named: Any) -> Any:
+            return service(process, max_wait_time if process._open_sockets else 0, *rest, **named)
+
+        _PopenActivitySubprocess._service_subprocess = without_sleep
+        try:
+            return super().execute_task(**task)
+        finally:
+            _PopenActivitySubprocess._service_subprocess = service
 
 
 class Pods(JavaCoordinator):
@@ -53,10 +75,11 @@ class Pods(JavaCoordinator):
         self._real: Any = None
 
     def execute_task(self, **task: Any) -> Any:
-        global _pods_launched
-        called, _pods_launched = time.time(), _pods_launched + 1
+        return _timed("pods", self._execute, task)
+
+    def _execute(self, **task: Any) -> Any:
         if self._real is None:
             from jvmpods_coordinator import KubernetesJavaCoordinator
 
             self._real = KubernetesJavaCoordinator(**self._kwargs)
-        return _timed(self._real.execute_task, _pods_launched == 1, called, **task)
+        return self._real.execute_task(**task)

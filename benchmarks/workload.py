@@ -17,13 +17,18 @@ POOL_SIZE = 2
 BURST = [f"empty_{index}" for index in range(6)]
 # By Dag id: its queue, and its tasks.
 DAGS = {
-    "local": ("local", ["empty"]),
-    "warm": ("warm", ["empty"]),
-    "cold": ("cold", ["empty"]),
+    **{
+        queue: (queue, ["empty"])
+        for queue in ("local", "stock", "class_list", "local_archive", "warm", "cold", "cold_first")
+    },
+    "local_fresh_worker": ("local", ["empty"]),
+    "warm_fresh_worker": ("warm", ["empty"]),
     "burst": ("warm", BURST),
     "burst_local": ("local", BURST),
-    "traffic_local": ("local", ["traffic"]),
-    "traffic_pod": ("cold", ["traffic"]),
+    "calls_local": ("local", ["calls"]),
+    "calls_pod": ("cold", ["calls"]),
+    "xcom_local": ("local", ["xcom"]),
+    "xcom_pod": ("cold", ["xcom"]),
 }
 _POD_OPERATOR = """
 from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperator
@@ -41,29 +46,31 @@ class Workload:
     main_class: str
 
     @property
-    def jars(self) -> Path:
-        return self.folder / "jars"
-
-    @property
-    def dags(self) -> Path:
+    def bundle(self) -> Path:
+        """The Dags and their JAR."""
         return self.folder / "dags"
 
+    @property
+    def notes(self) -> Path:
+        return self.folder / "notes.jsonl"
+
     def write_dags(self, pod_operator: Object) -> None:
-        self.dags.mkdir()
+        # The JAR declares no Dag.
+        (self.bundle / ".airflowignore").write_text("*.jar\n")
         sources = (
             probe.stub_dag(dag_id, dict.fromkeys(tasks, ()), queue=queue)
             for dag_id, (queue, tasks) in DAGS.items()
         )
-        (self.dags / "stubs.py").write_text("".join(sources))
-        (self.dags / "pod_operator.py").write_text(_POD_OPERATOR.format(options=pod_operator))
+        (self.bundle / "stubs.py").write_text("".join(sources))
+        (self.bundle / "pod_operator.py").write_text(_POD_OPERATOR.format(options=pod_operator))
 
     def prepare(self, api: RestApi) -> None:
         api.set_variable("bench", "value")
         if self.name == "probe":
+            scripts = {"calls": steps.time_reads("bench", 50), "xcom": steps.time_large(50)}
             for dag_id, (_, tasks) in DAGS.items():
-                traffic = [steps.time_reads("bench", 50), steps.time_large(50)]
                 for task_id in tasks:
-                    api.set_script(dag_id, task_id, traffic if task_id == "traffic" else [steps.log_clock()])
+                    api.set_script(dag_id, task_id, [scripts.get(task_id, steps.log_clock())])
 
     def first_line_at(self, run: DagRun, task_id: str) -> float:
         if self.name == "probe":
@@ -72,8 +79,8 @@ class Workload:
 
 
 def build(name: str, folder: Path) -> Workload:
-    """`name` is `sdk` or `probe`. The folder of JARs also gets a class `Empty`, whose main does nothing."""
-    jar = folder / "jars" / "bench.jar"
+    """`name` is `sdk` or `probe`. The bundle also gets a class `Empty`, whose main does nothing."""
+    jar = folder / "dags" / "bench.jar"
     jar.parent.mkdir()
     if name == "sdk":
         shutil.copyfile(java_sdk.build(Path(__file__).with_name("java")) / "bench.jar", jar)

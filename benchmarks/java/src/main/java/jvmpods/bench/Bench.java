@@ -15,15 +15,20 @@ import org.apache.airflow.sdk.Task;
 public final class Bench {
   public static void main(String[] args) {
     var bundle = new Bundle();
-    for (String dag : List.of("local", "warm", "cold")) {
+    for (String dag :
+        List.of(
+            "local", "stock", "class_list", "local_archive", "local_fresh_worker",
+            "warm", "warm_fresh_worker", "cold", "cold_first")) {
       bundle.register(dag, "empty", Empty.class);
     }
     for (int index = 0; index < 6; index++) {
       bundle.register("burst", "empty_" + index, Empty.class);
       bundle.register("burst_local", "empty_" + index, Empty.class);
     }
-    bundle.register("traffic_local", "traffic", Traffic.class);
-    bundle.register("traffic_pod", "traffic", Traffic.class);
+    bundle.register("calls_local", "calls", Calls.class);
+    bundle.register("calls_pod", "calls", Calls.class);
+    bundle.register("xcom_local", "xcom", Traffic.class);
+    bundle.register("xcom_pod", "xcom", Traffic.class);
     Server.create(args).serve(bundle);
   }
 
@@ -35,7 +40,7 @@ public final class Bench {
     }
   }
 
-  public static final class Traffic implements Task {
+  public static final class Calls implements Task {
     @Override
     public void execute(Context context, Client client) {
       List<Long> reads = new ArrayList<>();
@@ -45,13 +50,18 @@ public final class Bench {
         reads.add((System.nanoTime() - start) / 1000);
       }
       client.setXCom("read_micros", reads);
+    }
+  }
 
+  public static final class Traffic implements Task {
+    @Override
+    public void execute(Context context, Client client) {
       byte[] noise = new byte[50 * 1024 * 1024 / 4 * 3];
       new Random(0).nextBytes(noise);
       String value = Base64.getEncoder().encodeToString(noise);
       long start = System.nanoTime();
       client.setXCom(value);
-      Object pulled = client.getXCom("traffic");
+      Object pulled = client.getXCom("xcom");
       long micros = (System.nanoTime() - start) / 1000;
       if (!value.equals(pulled)) {
         throw new IllegalStateException("the XCom came back changed");
