@@ -72,6 +72,25 @@ def site(shared_release: Release, supervised: Supervised, probe_bundle: Path) ->
     return Site(shared_release, supervised, probe_bundle)
 
 
+@pytest.fixture(scope="module")
+def module_values(request: pytest.FixtureRequest) -> dict[str, Any]:
+    """The chart values of `module_release`: by default, the module's `VALUES`."""
+    return getattr(request.module, "VALUES", {})
+
+
+@pytest.fixture(scope="module")
+def module_release(cluster: Cluster, module_values: dict[str, Any]) -> Iterator[Release]:
+    with temporary_release(cluster, module_values) as release:
+        yield release
+
+
+@pytest.fixture
+def module_site(module_release: Release, supervised: Supervised, probe_bundle: Path) -> Iterator[Site]:
+    site = Site(module_release, supervised, probe_bundle)
+    yield site
+    site.clear()
+
+
 @pytest.fixture
 def new_site(
     cluster: Cluster, namespace: str, supervised: Supervised, probe_bundle: Path

@@ -1,11 +1,7 @@
 import pytest
 
 from devenv.java import compile_classes, write_jar
-from devenv.release import temporary_release
-from devenv.site import Site
 
-# Above the link's ping interval, or a launch that waits for an earlier try is taken for abandoned.
-VALUES = {"workerGraceSeconds": 6}
 COUNTER = """
 import java.nio.file.*;
 class Counter {
@@ -23,22 +19,20 @@ class Counter {
 
 
 @pytest.fixture(scope="module")
-def release(cluster):
-    with temporary_release(cluster, VALUES) as installed:
-        yield installed
+def module_values():
+    # Above the link's ping interval, or a launch that waits for an earlier try is taken for abandoned.
+    return {"workerGraceSeconds": 6}
 
 
 @pytest.fixture
-def site(release, supervised, probe_bundle):
-    made = Site(release, supervised, probe_bundle)
-    yield made
-    made.clear()
+def site(module_site):
+    return module_site
 
 
 @pytest.fixture(scope="module")
-def volume(release, tmp_path_factory):
+def volume(module_release, tmp_path_factory):
     """With counter.jar. Pods see it through the claim `jobs`, so a test can end a job with a file."""
     folder = tmp_path_factory.mktemp("volume")
     write_jar(folder / "counter.jar", compile_classes(COUNTER), "Main-Class: Counter\n")
-    release.cluster.claim(release.namespace, "jobs", folder)
+    module_release.cluster.claim(module_release.namespace, "jobs", folder)
     return folder

@@ -13,7 +13,6 @@ from devenv.celery_stack import celery_airflow, start_postgres, start_redis, sta
 from devenv.faults import operator
 from devenv.pipelines import belonging_to
 from devenv.probe import steps
-from devenv.release import temporary_release
 from devenv.site import COORDINATOR, QUICK_JVM
 from devenv.waiting import wait_for
 from tests.durable.checks import assert_one_start_and_no_line_lost
@@ -59,20 +58,22 @@ COUNT = 'n=0; until [ -e "$0" ]; do echo line $n; n=$((n + 1)); sleep 0.05; done
 
 
 @pytest.fixture(scope="module")
-def release(cluster):
-    with temporary_release(cluster) as installed:
-        yield installed
+def module_values():
+    """The chart's defaults, in place of this folder's short grace."""
+    return {}
 
 
 @pytest.fixture(scope="module")
-def airflow(release, volume, tmp_path_factory):
+def airflow(module_release, volume, tmp_path_factory):
     folder = tmp_path_factory.mktemp("celery")
     for name in ("dags", "sdk"):
         (volume / name).mkdir()
     (volume / "dags" / "long.py").write_text(DAGS)
     probe.write_jar(volume / "sdk" / "probe.jar")
     volumes = [{"claim_name": "jobs", "worker_path": volume}]
-    kwargs = release.kwargs(jvm_args=QUICK_JVM, jar_volumes=volumes, jars_root=volume / "sdk", durable=True)
+    kwargs = module_release.kwargs(
+        jvm_args=QUICK_JVM, jar_volumes=volumes, jars_root=volume / "sdk", durable=True
+    )
     config = {
         **java_queue(COORDINATOR, kwargs),
         "scheduler.task_instance_heartbeat_timeout": 30,
@@ -118,7 +119,7 @@ def reasons(release, run):
 
 @pytest.mark.parametrize("restart_operator", [False, True])
 def test_another_worker_finishes_the_tasks_of_a_killed_one(
-    airflow, release, volume, listener, restart_operator
+    airflow, module_release, volume, listener, restart_operator
 ):
     run_id = f"run_{secrets.token_hex(4)}"
     port = listener.getsockname()[1]
@@ -137,11 +138,11 @@ def test_another_worker_finishes_the_tasks_of_a_killed_one(
         kill(worker)
     for task_id in ("short_job", "short_sdk"):
         (volume / f"{run_id}.{task_id}").touch()
-    wait_for(lambda: "OutputWaiting" in reasons(release, run), "the short job to end")
+    wait_for(lambda: "OutputWaiting" in reasons(module_release, run), "the short job to end")
     with listener.accept()[0] as check_in, check_in.makefile() as lines:
         assert lines.readline().endswith(" short_sdk ended\n")
     if restart_operator:
-        operator.kill_and_replace(release)
+        operator.kill_and_replace(module_release)
 
     with start_worker(airflow, f"second_{run_id}", "default,java", slots=4):
         for task_id in tasks:
@@ -155,10 +156,10 @@ def test_another_worker_finishes_the_tasks_of_a_killed_one(
         lines = int(logs[-1][-1]) if task_id == "short_sdk" else run.xcom(task_id)
         assert_one_start_and_no_line_lost(logs, lines)
     assert run.xcom("sdk", "early") == run.xcom("short_sdk", "early") == "pushed before"
-    wait_for(lambda: not belonging_to(run, release.task_pods()), "the pods to go")
+    wait_for(lambda: not belonging_to(run, module_release.task_pods()), "the pods to go")
 
 
-def test_deferred_jobs_share_one_slot_and_outlast_their_worker_and_triggerer(airflow, release, volume):
+def test_deferred_jobs_share_one_slot_and_outlast_their_worker_and_triggerer(airflow, module_release, volume):
     run = airflow.api.trigger("deferred", run_id=f"run_{secrets.token_hex(4)}")
     with start_triggerer(airflow), start_worker(airflow, "deferring", "default,java", slots=1):
         for task_id in ("job", "marked"):
@@ -168,11 +169,13 @@ def test_deferred_jobs_share_one_slot_and_outlast_their_worker_and_triggerer(air
     with start_triggerer(airflow), start_worker(airflow, "resuming", "default,java", slots=1):
         run.wait_for_task("limited", "failed", timeout=300)
         run.mark("marked", "failed")
-        wait_for(lambda: len(belonging_to(run, release.task_pods())) == 1, "the two JVMs to be stopped")
-        wait_for(lambda: "Detached" in reasons(release, run), "the third to be detached")
+        wait_for(
+            lambda: len(belonging_to(run, module_release.task_pods())) == 1, "the two JVMs to be stopped"
+        )
+        wait_for(lambda: "Detached" in reasons(module_release, run), "the third to be detached")
         (volume / f"{run.run_id}.job").touch()
         assert run.wait_for_task("job", "success", "failed")["state"] == "success", run.describe()
 
     assert run.task_instance("job")["try_number"] == 1
     assert_one_start_and_no_line_lost([run.events("job", "task.stdout")], run.xcom("job"))
-    wait_for(lambda: not belonging_to(run, release.task_pods()), "the pods to go")
+    wait_for(lambda: not belonging_to(run, module_release.task_pods()), "the pods to go")
