@@ -90,11 +90,7 @@ class SimulatedPod(End):
         self.keep_link()
         if self.worker is None and self.connected:
             self.paired_at = monotonic()
-        forgotten = self._unwanted or self.dismissed or self.apart_for >= self._reconnect_timeout
-        if forgotten:
-            self.stop(Cause.DISMISSED if self.dismissed else Cause.LINK_LOST)
-        if monotonic() >= self._sidecar_kills_at:
-            self.kill_jvm(137)
+        forgotten = self._stop_if_forgotten()
         if self.exit_code is not None:
             if self.worker and self.worker.partner() is self:
                 self._drained = True
@@ -103,6 +99,15 @@ class SimulatedPod(End):
         if self.connected and self._reported != (report := (self.connection, self._report())):
             self._reported = report
             self.connection.links.take_report(self.connection.connection, report[1])
+
+    def _stop_if_forgotten(self) -> bool:
+        """Return whether it is. A JVM that has outlasted its grace is killed, whatever stopped it."""
+        forgotten = self._unwanted or self.dismissed or self.apart_for >= self._reconnect_timeout
+        if forgotten:
+            self.stop(Cause.DISMISSED if self.dismissed else Cause.LINK_LOST)
+        if monotonic() >= self._sidecar_kills_at:
+            self.kill_jvm(137)
+        return forgotten
 
     def _report(self) -> SidecarReport:
         booted = monotonic() >= self._ready_at

@@ -7,7 +7,6 @@ from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from jvmpods_api.models import Json
-from jvmpods_link.protocol.constants import Cause
 from jvmpods_link.protocol.messages import Ack, Channel, Frame, Hello
 from jvmpods_link.protocol.session import Session
 from jvmpods_link.sidecar.streams import Streams
@@ -52,11 +51,7 @@ class DurablePod(SessionEnd, SimulatedPod):
         self.keep_link()
         if self.connected:
             self.paired_at = monotonic()
-        forgotten = self._unwanted or self.dismissed or self.apart_for >= self._reconnect_timeout
-        if forgotten:
-            self.stop(Cause.DISMISSED if self.dismissed else Cause.LINK_LOST)
-        if monotonic() >= self._sidecar_kills_at:
-            self.kill_jvm(137)
+        forgotten = self._stop_if_forgotten()
         while (record := self.session.peek()) is not None:
             self.session.consume()
             self.streams.durable.receive(record)
