@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import asyncio.sslproto
 import contextlib
 import socket
 import ssl
@@ -13,15 +12,12 @@ from typing import Any
 import structlog
 
 from jvmpods_operator.observability import metrics
+from jvmpods_operator.relay.tls_transport import TlsTransport, handshake
 
 log = structlog.get_logger()
 
 _HANDSHAKE_TIMEOUT = 5.0
 _PIPE_CHUNK = 64 * 1024
-
-# asyncio allocates this much for each TLS connection, 256 KiB by default: 500 MiB for 1,000 tasks.
-# It has no public setting for that. tests/unit/test_relay_internals.py holds this one to its effect.
-asyncio.sslproto.SSLProtocol.max_size = 32 * 1024
 
 
 class Listener:
@@ -84,14 +80,14 @@ class Listener:
     async def _serve(self, client: socket.socket, tls: ssl.SSLContext) -> None:
         loop = asyncio.get_running_loop()
         try:
-            transport, _ = await loop.connect_accepted_socket(
-                self._protocol, client, ssl=tls, ssl_handshake_timeout=_HANDSHAKE_TIMEOUT
-            )
+            async with asyncio.timeout(_HANDSHAKE_TIMEOUT):
+                secure = await handshake(client, tls)
         except OSError as error:
             # Not a warning: each TCP health check of a load balancer ends here.
             log.debug("A TLS handshake failed", error=repr(error))
             metrics.RELAY_REFUSALS.labels("handshake").inc()
             return
+        transport = TlsTransport(secure, self._protocol())
         self._unproven[transport] = loop.call_later(_HANDSHAKE_TIMEOUT, self._cut_off, transport)
 
     def _cut_off(self, transport: asyncio.Transport) -> None:
