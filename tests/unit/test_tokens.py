@@ -13,9 +13,13 @@ from structlog.testing import capture_logs
 from devenv.cluster.pki import Authority
 from devenv.issuer import DISCOVERY_PATH, Issuer, key_set, new_key
 from jvmpods_api.kube.errors import ApiError
-from jvmpods_link.protocol.constants import TOKEN_AUDIENCE
+from jvmpods_link.protocol.constants import TOKEN_AUDIENCE, Role
+from jvmpods_link.transport.relay_address import RelayAddress
+from jvmpods_operator.kube.cache import Cache
 from jvmpods_operator.relay import tokens
+from jvmpods_operator.relay.auth import Authenticator, Denied
 from jvmpods_operator.settings import TokenSettings
+from tests.unit.test_cache import body
 
 KEYS = {name: new_key() for name in ("old", "new", "outside")}
 POD = ("n", "p", "u")
@@ -77,6 +81,24 @@ def intervals(monkeypatch):
 def test_an_expired_token_is_refused():
     with pytest.raises(tokens.BadToken, match="expired"):
         verify(tokens.TokenVerifier(ApiServer()), sign("old", lifetime=-60))
+
+
+def test_a_connections_token_is_verified_once_but_its_pod_is_looked_for_each_time():
+    cache, verifier, token = Cache(), mock.Mock(wraps=tokens.TokenVerifier(ApiServer())), sign("old")
+    pod, auth = cache.pods.put(body("u", 1, "p", "n")), Authenticator(cache, None, verifier, ["n"])
+    first, second = mock.Mock(), mock.Mock()
+
+    def identify(connection, token=token):
+        headers = RelayAddress("", Role.SIDECAR, str, lambda: token).headers()
+        return asyncio.run(auth.identify(headers, connection))[1]
+
+    assert [identify(first), identify(first), identify(second)] == [pod] * 3
+    assert verifier.verify.call_count == 2
+    with pytest.raises(Denied, match="expired"):
+        identify(first, sign("old", lifetime=-60))
+    cache.pods.remove(pod)
+    with pytest.raises(Denied, match="has gone"):
+        identify(first)
 
 
 def test_a_new_signing_key_is_fetched_at_a_capped_rate(issuer, intervals):

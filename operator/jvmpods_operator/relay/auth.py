@@ -7,6 +7,7 @@ import hmac
 import re
 from collections.abc import Collection, Mapping
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from jvmpods_api import __version__, names
 from jvmpods_api.kube.errors import ApiError
@@ -16,7 +17,7 @@ from jvmpods_link.protocol.messages import OLDEST_PROTOCOL_VERSION, PROTOCOL_VER
 from jvmpods_operator.kube.cache import Cache, Index
 from jvmpods_operator.kube.client import Api
 from jvmpods_operator.objects import Pod, Task
-from jvmpods_operator.relay.tokens import BadToken, CannotVerify, RateLimit, TokenVerifier
+from jvmpods_operator.relay.tokens import BadToken, CannotVerify, PodIdentity, RateLimit, TokenVerifier
 
 V = TypeVar("V", Pod, Task)
 
@@ -39,8 +40,12 @@ class Authenticator:
         self._tokens = tokens
         self._namespaces = namespaces
         self._lookups = RateLimit(_LOOKUPS_PER_SECOND)
+        self._verified: WeakKeyDictionary[object, dict[str, PodIdentity]] = WeakKeyDictionary()
 
-    async def identify(self, headers: Mapping[str, str]) -> tuple[Role, Task | Pod]:
+    async def identify(
+        self, headers: Mapping[str, str], connection: object | None = None
+    ) -> tuple[Role, Task | Pod]:
+        """A token is verified once for a `connection`. That its pod still exists is checked each time."""
         scheme, _, credential = headers.get("Authorization", "").partition(" ")
         if scheme != "Bearer" or not credential.isascii() or headers.get(ROLE_HEADER) not in list(Role):
             raise Denied(401, "credential", "a role and a bearer credential are needed")
@@ -50,7 +55,7 @@ class Authenticator:
         role = Role(headers[ROLE_HEADER])
         try:
             if role is Role.SIDECAR:
-                return role, await self._sidecar(credential)
+                return role, await self._sidecar(credential, connection)
             return role, await self._worker(headers.get(TASK_HEADER, ""), credential)
         except ApiError as error:
             raise Denied(503, "unavailable", "the operator cannot reach the Kubernetes API") from error
@@ -66,13 +71,16 @@ class Authenticator:
             raise Denied(401, "credential", "that is not this JvmTask's secret")
         return task
 
-    async def _sidecar(self, token: str) -> Pod:
+    async def _sidecar(self, token: str, connection: object | None) -> Pod:
+        verified = {} if connection is None else self._verified.setdefault(connection, {})
         try:
-            identity = await self._tokens.verify(token)
+            identity = verified.get(token) or await self._tokens.verify(token)
         except BadToken as error:
             raise Denied(401, "credential", f"the token is not valid: {error}") from None
         except CannotVerify as error:
             raise Denied(503, "unavailable", f"the token cannot be checked: {error}") from None
+        verified.clear()
+        verified[token] = identity
         return await self._find(self._cache.pods, Resource.PODS, *identity)
 
     async def _find(self, index: Index[V], resource: Resource, namespace: str, name: str, uid: str) -> V:

@@ -53,7 +53,7 @@ class Routes:
         return application
 
     async def _identify(self, request: web.Request) -> tuple[Role, Task | Pod]:
-        caller = await self._auth.identify(request.headers)
+        caller = await self._auth.identify(request.headers, request.transport)
         self.on_answered(request.transport)
         return caller
 
