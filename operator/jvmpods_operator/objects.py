@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import math
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from pydantic import Field, ValidationError
 
@@ -24,6 +27,9 @@ from jvmpods_api.models import (
 from jvmpods_api.pod.template import TemplateError, check_recipe_nesting
 
 M = TypeVar("M", bound=Model)
+S = TypeVar("S", TaskSpec, PoolSpec)
+
+_RECIPES: WeakValueDictionary[bytes, PodRecipe] = WeakValueDictionary()
 
 
 class KubeObject:
@@ -67,12 +73,25 @@ def _read(model: type[M], data: Any) -> tuple[M | None, str]:
     return found, ""
 
 
+def _read_spec(model: type[S], data: Any) -> tuple[S | None, str]:
+    """Equal recipes become one object: with its JARs, a recipe is most of what a task would hold."""
+    try:
+        key = hashlib.sha256(json.dumps(data["pod"]).encode()).digest()
+    except (KeyError, TypeError, RecursionError):
+        return _read(model, data)
+    known = _RECIPES.get(key)
+    spec, fault = _read(model, data if known is None else {**data, "pod": known})
+    if spec is not None:
+        _RECIPES[key] = spec.pod
+    return spec, fault
+
+
 class Task(KubeObject):
     kind = "JvmTask"
 
     def __init__(self, body: Json) -> None:
         super().__init__(body)
-        self.spec, self.fault = _read(TaskSpec, body.get("spec"))
+        self.spec, self.fault = _read_spec(TaskSpec, body.get("spec"))
         self.status = _read(TaskStatus, body.get("status") or {})[0] or TaskStatus()
         # Read apart from the rest, so that even a worker whose spec we cannot read hears why.
         self.protocol = (body.get("spec") or {}).get("protocol")
@@ -90,7 +109,7 @@ class Pool(KubeObject):
 
     def __init__(self, body: Json) -> None:
         super().__init__(body)
-        self.spec, self.fault = _read(PoolSpec, body.get("spec"))
+        self.spec, self.fault = _read_spec(PoolSpec, body.get("spec"))
         self.status = _read(PoolStatus, body.get("status") or {})[0] or PoolStatus()
 
     @property

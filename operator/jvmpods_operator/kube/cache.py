@@ -48,10 +48,14 @@ class Index(Generic[V]):
     def named(self, namespace: str, name: str) -> V | None:
         return max(self.find("name", namespace, name), key=lambda item: int(item.version), default=None)
 
-    def put(self, body: Json) -> V:
+    def knows(self, body: Json) -> bool:
+        """Whether this version of the object, or a later one, has been seen. Its metadata is enough."""
         uid, version = body["metadata"]["uid"], body["metadata"]["resourceVersion"]
-        known = self.last_seen(uid)
-        if known is not None and (uid in self._gone or int(known.version) >= int(version)):
+        return uid in self._gone or (uid in self._live and int(self._live[uid].version) >= int(version))
+
+    def put(self, body: Json) -> V:
+        uid = body["metadata"]["uid"]
+        if self.knows(body) and (known := self.last_seen(uid)):
             return known
         item = self._view(body)
         self._unlink(uid)

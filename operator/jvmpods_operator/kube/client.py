@@ -22,6 +22,7 @@ from jvmpods_operator.observability import metrics
 
 _TIMEOUT = 15
 _CONCURRENCY = 32
+_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _TOKEN_REUSE = 5.0
 """A token is replaced minutes before it expires."""
 
@@ -121,14 +122,21 @@ class Api:
                 return None
             raise
 
-    async def request(self, method: str, path: str, body: Json | None = None, **query: Any) -> Json:
+    async def list_metadata(self, path: str, **query: Any) -> Json:
+        page = await self.request("GET", path, None, accept=_METADATA_ONLY, **query)
+        # Unlike other lists, an empty one has null for its items.
+        return {**page, "items": page["items"] or []}
+
+    async def request(
+        self, method: str, path: str, body: Json | None = None, *, accept: str = "*/*", **query: Any
+    ) -> Json:
         async with self._slots:
             if (pause := self._not_before - time.monotonic()) > 0:
                 await asyncio.sleep(pause)
             if method != "GET" and not self._may_write():
                 raise ApiError(0, "this replica does not hold the Lease")
             try:
-                reply = await self._send(method, path, body, query)
+                reply = await self._send(method, path, body, query, accept)
             except ApiError as error:
                 metrics.API_REQUESTS.labels(method, error.status).inc()
                 self._not_before = max(self._not_before, time.monotonic() + error.retry_after)
@@ -136,7 +144,7 @@ class Api:
             metrics.API_REQUESTS.labels(method, 200).inc()
             return reply
 
-    async def _send(self, method: str, path: str, body: Json | None, query: Json) -> Json:
+    async def _send(self, method: str, path: str, body: Json | None, query: Json, accept: str) -> Json:
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         try:
             async with self._session.request(
@@ -144,7 +152,7 @@ class Api:
                 self._credentials.server + path,
                 params=query,
                 data=None if body is None else json.dumps(body),
-                headers={"Content-Type": content_type},
+                headers={"Content-Type": content_type, "Accept": accept},
                 timeout=self._timeout,
             ) as response:
                 content = await response.read()

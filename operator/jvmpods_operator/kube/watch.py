@@ -32,7 +32,7 @@ with hiding("kubernetes", "kubernetes_asyncio"):
 log = structlog.get_logger()
 
 _LIST_INTERVAL = 15.0
-_PAGE = 200
+_PAGE = 100
 _STUCK_AFTER = 600.0
 _IDENTITY: Any = "jvmpods"
 """Without one, kopf looks up the user's name, and the pod's user has none."""
@@ -46,6 +46,8 @@ class _Feed:
     labels: str = ""
     fields: str = ""
     wanted: Callable[[Json], bool] = lambda body: True
+    bulky: bool = False
+    """Whether there may be thousands, each with a list of JARs."""
 
 
 class Watcher:
@@ -56,9 +58,9 @@ class Watcher:
         self._namespaces = namespaces
         self._tried_at = time.monotonic()
         self._feeds = [
-            _Feed(Resource.TASKS, (GROUP, VERSION, "jvmtasks"), cache.tasks),
+            _Feed(Resource.TASKS, (GROUP, VERSION, "jvmtasks"), cache.tasks, bulky=True),
             _Feed(Resource.POOLS, (GROUP, VERSION, "jvmpools"), cache.pools),
-            _Feed(Resource.PODS, ("", "v1", "pods"), cache.pods, labels=names.ROLE_LABEL),
+            _Feed(Resource.PODS, ("", "v1", "pods"), cache.pods, labels=names.ROLE_LABEL, bulky=True),
             _Feed(
                 Resource.EVENTS,
                 ("", "v1", "events"),
@@ -104,12 +106,21 @@ class Watcher:
         listed: set[str] = set()
         query = {"labelSelector": feed.labels, "fieldSelector": feed.fields, "limit": _PAGE}
         while True:
-            page = await self._api.request("GET", feed.resource.path(namespace), None, **query)
+            page = await self._page(feed, namespace, query)
             listed.update(feed.index.put(body).uid for body in page["items"] if feed.wanted(body))
             if not page["metadata"].get("continue"):
                 break
             query["continue"] = page["metadata"]["continue"]
         feed.index.prune(namespace, listed, page["metadata"]["resourceVersion"])
+
+    async def _page(self, feed: _Feed, namespace: str, query: Json) -> Json:
+        """Only the metadata if the cache has all the rest, as it does unless a watch has missed something."""
+        path = feed.resource.path(namespace)
+        if self.listed and feed.bulky:
+            page = await self._api.list_metadata(path, **query)
+            if all(map(feed.index.knows, page["items"])):
+                return page
+        return await self._api.request("GET", path, None, **query)
 
     async def _watch(self, feed: _Feed, namespace: str, restore_signals: Callable[[], None]) -> None:
         while True:
@@ -157,10 +168,26 @@ class Watcher:
         return registry
 
 
+class _NoDiffBase(kopf.DiffBaseStorage):
+    """kopf would copy each object twice at each event, for a diff that only other kinds of handler use."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        raise NotImplementedError("an event handler stores nothing")
+
+
 def _settings(feed: _Feed) -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.scanning.disabled = True
     settings.posting.enabled = False
+    settings.persistence.diffbase_storage = _NoDiffBase()
+    # An object's worker holds its last event, whole, for as long as it idles.
+    settings.queueing.idle_timeout = 0.05
     settings.process.ultimate_exiting_timeout = None
     settings.networking.request_timeout = 15
     settings.networking.error_backoffs = [0.5, 1, 2, 2, 4]
