@@ -44,6 +44,8 @@ def install(cluster: Cluster, namespace: str, values: Object | None = None) -> R
         cluster.create(account, namespace)
     release = Release(cluster, namespace)
     base = {"image": cluster.operator_image, "replicas": 1, "crds": {"install": False}}
+    # Most tests use a recipe once, and would each wait a second or two for an archive that nothing uses.
+    base["classArchives"] = {"enabled": False}
     release.deploy("install", _overlay(base, values or {}), wait=True)
     return release
 

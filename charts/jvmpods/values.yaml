@@ -80,6 +80,10 @@ jars:
   maxBundleSize: 1Gi
   cacheSize: 4Gi
 
+classArchives:
+  # Let cold JVMs start from class-data archives, which share the cache of JARs.
+  enabled: true
+
 # Seconds for which a launch outlasts its worker's connection to the relay.
 workerGraceSeconds: 25
 

@@ -99,6 +99,8 @@ class PodRecipe(SpecModel):
     image_has_shell: bool = True
     preload: bool = True
     """Whether a pool's JVMs load the SDK's classes while they boot."""
+    class_archive: bool | None = None
+    """False keeps its pods from making or using a class-data archive."""
     startup_timeout_seconds: Seconds = 30
     reconnect_timeout_seconds: Seconds = 240
 
@@ -235,6 +237,8 @@ class TaskStatus(Model):
     """Pods that went away before they had the task, and were replaced."""
     boot_seconds: float | None = None
     """From the start of java until it connected."""
+    class_archive: bool | None = None
+    """Set if the JVM was given a class-data archive."""
     exit_code: int | None = None
     output_held: bool | None = None
     """Set while the sidecar holds the output of a JVM that ended before it had its task."""

@@ -48,6 +48,7 @@ class Container:
         self._last_state: Object = {}
         self._runs = 0
         self._id: str | None = None
+        self._image_id = ""
         self._stopping = asyncio.Event()
         self._oom: tuple[float, int] | None = None
         self._log = pod.logs / f"{self.name}.log"
@@ -61,7 +62,7 @@ class Container:
         return {
             "name": self.name,
             "image": self._spec["image"],
-            "imageID": self._spec["image"] if self._id else "",
+            "imageID": self._image_id,
             "containerID": self._id,
             "state": self.state,
             "lastState": self._last_state,
@@ -212,6 +213,7 @@ class Container:
         self._message_file.write_bytes(b"")
         self._runs += 1
         self._id = f"process://{secrets.token_hex(32)}"
+        self._image_id = f"{self._spec['image']}@{launch.image.digest}"
         self.started.clear()
         started_at = now()
         self._event("Created", f"Created container: {self.name}")

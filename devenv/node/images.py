@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import compileall
+import hashlib
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +24,10 @@ class Image:
     command: list[str] = field(default_factory=list)
     binds: dict[str, Path] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def digest(self) -> str:
+        return f"sha256:{hashlib.sha256(repr(self).encode()).hexdigest()}"
 
     def borrow(self, *paths: str | Path) -> None:
         """Show files of this machine at their own paths."""

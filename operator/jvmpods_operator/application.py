@@ -21,8 +21,10 @@ from jvmpods_operator.kube.watch import Watcher
 from jvmpods_operator.observability import metrics
 from jvmpods_operator.observability.health import health_application
 from jvmpods_operator.periodic import attempt, repeat
+from jvmpods_operator.relay.archive_routes import ArchiveRoutes
 from jvmpods_operator.relay.auth import Authenticator
 from jvmpods_operator.relay.ca_rotation import CaRotator
+from jvmpods_operator.relay.class_archives import ClassArchives
 from jvmpods_operator.relay.jar_cache import JarCache
 from jvmpods_operator.relay.leader_lookup import LEADER_PATH, LeaderLookup
 from jvmpods_operator.relay.link_registry import LinkRegistry
@@ -53,7 +55,9 @@ class Operator:
         self._links = LinkRegistry(cache, jars)
         auth = Authenticator(cache, api, self._tokens, settings.namespaces)
         self._routes = Routes(cache, self._links, auth, jars)
-        pods = PodWriter(api, cache, settings.pods)
+        self._archives = ClassArchives(cache, jars)
+        self._archive_routes = ArchiveRoutes(cache, self._archives, jars, self._routes._identify)
+        pods = PodWriter(api, cache, settings.pods, self._archives if settings.class_archives else None)
         context = Context(settings, api, cache, pods, self._links, jars, self._events, self._active)
         self._pools = PoolController(context)
         self._tasks = TaskController(context, self._pools, self._ca_rotator)
@@ -68,6 +72,7 @@ class Operator:
         lookup = LeaderLookup(self._election, self._ca_rotator)
         relay = self._routes.application()
         relay.router.add_get(LEADER_PATH, lookup.answer)
+        self._archive_routes.add_to(relay)
         relay_runner = web.AppRunner(relay, access_log=None, shutdown_timeout=1)
         await health_runner.setup()
         await relay_runner.setup()
@@ -166,6 +171,7 @@ class Operator:
 
     async def _periodic_cleanup(self) -> None:
         self._links.prune()
+        self._archives.prune()
         await self._tokens.fetch_keys()
 
     def _catch_signals(self) -> None:

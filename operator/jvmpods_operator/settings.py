@@ -107,6 +107,7 @@ class Settings(BaseSettings):
     max_bundle_size: Bytes = 2**30
     jar_cache_size: Bytes = 4 * 2**30
     jar_cache_dir: Path = Path("/var/cache/jvmpods")
+    class_archives: bool = True
     worker_grace_seconds: float = 25
     ca_rotation_seconds: float = 180 * 24 * 3600
     ca_overlap_seconds: float = 600

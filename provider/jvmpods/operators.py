@@ -77,6 +77,7 @@ class JvmOperator(BaseOperator):
         warm_idle_timeout: float | None = None,
         warm_max_age: float | None = None,
         warm_preload: bool | None = None,
+        class_archive: bool | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -119,6 +120,7 @@ class JvmOperator(BaseOperator):
             "warm_idle_timeout": warm_idle_timeout,
             "warm_max_age": warm_max_age,
             "warm_preload": warm_preload,
+            "class_archive": class_archive,
         }
         self.pod_kwargs = {name: value for name, value in pod_kwargs.items() if value is not None}
         self._execution: Execution | None = None

@@ -13,8 +13,10 @@ SOURCES = {
 }
 
 
-def test_the_committed_jar_is_what_make_preload_builds():
-    assert (build_preload.FOLDER / "preload.jar").read_bytes() == build_preload.build()
+def test_the_committed_jars_are_what_make_preload_builds():
+    assert {
+        path.name: path.read_bytes() for path in build_preload.FOLDER.glob("*.jar")
+    } == build_preload.build()
 
 
 def test_it_initialises_the_sdks_libraries_but_only_loads_the_users_classes(tmp_path):

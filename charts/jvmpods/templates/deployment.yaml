@@ -77,6 +77,8 @@ spec:
               value: {{ include "jvmpods.scalar" .Values.jars.maxBundleSize }}
             - name: JVMPODS_JAR_CACHE_SIZE
               value: {{ include "jvmpods.scalar" .Values.jars.cacheSize }}
+            - name: JVMPODS_CLASS_ARCHIVES
+              value: {{ ne (toString (.Values.classArchives).enabled) "false" | quote }}
             - name: JVMPODS_WORKER_GRACE_SECONDS
               value: {{ include "jvmpods.scalar" .Values.workerGraceSeconds }}
             - name: JVMPODS_CA_ROTATION_SECONDS

@@ -203,6 +203,7 @@ class PodKwargs(_Strict):
     warm_idle_timeout: Timeout = 3600
     warm_max_age: Timeout = 900
     warm_preload: bool = True
+    class_archive: bool = True
 
 
 class Override(PodKwargs):

@@ -99,6 +99,7 @@ def build_recipe(
         files=files,
         image_has_shell=settings.image_has_shell,
         preload=settings.warm_preload,
+        class_archive=None if settings.class_archive else False,
         startup_timeout_seconds=settings.task_startup_timeout,
         reconnect_timeout_seconds=settings.reconnect_timeout,
     )

@@ -64,6 +64,7 @@ class TaskLog:
             find_jars_ms=round((launch.began - began) * 1000),
             submit_ms=round((launch.created_at - launch.began) * 1000),
             wait_for_jvm_ms=round((ready - launch.created_at) * 1000),
+            class_archive=bool(status.class_archive),
             jvm_boot_ms=round((status.boot_seconds or 0) * 1000),
         )
 

@@ -25,6 +25,7 @@ from jvmpods_link.protocol.constants import (
     TOKEN_AUDIENCE,
     TRUST_DIR,
     XCOM_DIR,
+    ArchiveMode,
 )
 
 _BUSYBOX = "/usr/local/lib/jvmpods/busybox"
@@ -79,7 +80,14 @@ def busy_metadata(recipe: PodRecipe, instance: Instance | None) -> Json:
     }
 
 
-def build_pod(recipe: PodRecipe, settings: PodSettings, metadata: Json, *, pooled: bool = False) -> Json:
+def build_pod(
+    recipe: PodRecipe,
+    settings: PodSettings,
+    metadata: Json,
+    *,
+    pooled: bool = False,
+    archive: ArchiveMode | None = None,
+) -> Json:
     check_recipe_nesting(recipe)
     check_template(recipe.template)
     if not task_container(recipe.template).get("image"):
@@ -89,7 +97,7 @@ def build_pod(recipe: PodRecipe, settings: PodSettings, metadata: Json, *, poole
     ours = _task_parts(recipe, preload)
     _check_mounts(recipe, ours)
     defaults = merge(_defaults(settings), _home(recipe), _xcom_folder(recipe))
-    pod = merge(defaults, recipe.template, ours, _sidecar_parts(recipe, settings, preload))
+    pod = merge(defaults, recipe.template, ours, _sidecar_parts(recipe, settings, preload, archive))
     # Injectors of agents take the first container. The kubelet starts them in order, so ours comes next.
     order = {names.TASK_CONTAINER: 0, names.SIDECAR_CONTAINER: 1}
     pod["spec"]["containers"].sort(key=lambda container: order.get(container["name"], 2))
@@ -201,7 +209,9 @@ def _file_parts(recipe: PodRecipe) -> Json:
     return {"metadata": {"annotations": texts}, "spec": {"volumes": [volume]}}
 
 
-def _sidecar_parts(recipe: PodRecipe, settings: PodSettings, preload: bool) -> Json:
+def _sidecar_parts(
+    recipe: PodRecipe, settings: PodSettings, preload: bool, archive: ArchiveMode | None
+) -> Json:
     run = {"name": "jvmpods-run", "mountPath": RUN_DIR}
     no_token = (
         [{"name": "jvmpods-no-token", "mountPath": _TOKEN_DIR, "readOnly": True}]
@@ -226,6 +236,7 @@ def _sidecar_parts(recipe: PodRecipe, settings: PodSettings, preload: bool) -> J
         "terminationGrace": recipe.termination_grace_seconds,
         "preload": preload,
         "job": recipe.job is not None,
+        "classArchive": archive,
     }
     arguments = [options, *(jar.for_sidecar for jar in place_jars(recipe) if jar.for_sidecar)]
     sidecar = {

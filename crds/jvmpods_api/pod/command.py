@@ -8,7 +8,7 @@ from importlib import resources
 from jvmpods_api.models import JobKind, PodRecipe
 from jvmpods_api.pod.classpath import place_jars
 from jvmpods_api.pod.template import TemplateError
-from jvmpods_link.protocol.constants import PRELOAD_AGENT, RUN_DIR
+from jvmpods_link.protocol.constants import BOOT_JAR, PRELOAD_AGENT, RUN_DIR
 
 _LONGEST_ARGUMENT = 128 * 1024 - 1
 _EXIT_ON_OOM = "-XX:+ExitOnOutOfMemoryError"
@@ -40,7 +40,7 @@ def _main(recipe: PodRecipe, preload: bool) -> list[str]:
     if recipe.job:
         # Five words, which the entrypoint drops if the job needs a new JVM.
         target = "-jar" if recipe.job is JobKind.JAR else recipe.main_class
-        return [f"-Xbootclasspath/a:{PRELOAD_AGENT}", "dev.jvmpods.Job", RUN_DIR, str(millis), target]
+        return [f"-Xbootclasspath/a:{BOOT_JAR}", "dev.jvmpods.Job", RUN_DIR, str(millis), target]
     agent = [f"-javaagent:{PRELOAD_AGENT}={millis},{recipe.main_class}"] if preload else []
     return [*agent, recipe.main_class]
 

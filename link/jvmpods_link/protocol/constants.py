@@ -6,10 +6,15 @@ from enum import StrEnum
 
 LINK_PATH = "/v1/link"
 JARS_PATH = "/v1/jars"
+ARCHIVE_PATH = "/v1/class-archive"
 DUMP_PATH = "/v1/dump"
 ROLE_HEADER = "Jvmpods-Role"
 TASK_HEADER = "Jvmpods-Task"
 VERSION_HEADER = "Jvmpods-Protocol"
+ARCHIVE_HEADER = "Jvmpods-Archive"
+"""The SHA-256 of the class archive in the body. With no body, it may be `ArchiveMode.MAKE`."""
+IMAGE_STAMP_HEADER = "Jvmpods-Image-Stamp"
+INPUTS_HEADER = "Jvmpods-Inputs"
 TOKEN_AUDIENCE = "jvmpods.dev/relay"
 
 RUN_DIR = "/jvmpods/run"
@@ -17,6 +22,9 @@ RUN_DIR = "/jvmpods/run"
 NSCD_DIR = "/var/run/nscd"
 """The same folder again, where the C library looks for the sidecar's `socket`."""
 PRELOAD_AGENT = f"{RUN_DIR}/preload.jar"
+BOOT_JAR = f"{RUN_DIR}/boot.jar"
+"""The same classes with no manifest, which on the boot class path would hide the program's own."""
+MAX_ARCHIVE_SIZE = 128 * 1024 * 1024
 XCOM_DIR = "/airflow/xcom"
 MAX_XCOM_SIZE = 16 * 1024 * 1024
 """The entrypoint sends one byte more of a job's `return.json`."""
@@ -46,6 +54,13 @@ class Role(StrEnum):
     LAUNCHER = "launcher"
     PROXY = "stand-in"
     SIDECAR = "sidecar"
+
+
+class ArchiveMode(StrEnum):
+    """What a sidecar is to do about a class-data archive."""
+
+    FETCH = "fetch"
+    MAKE = "make"
 
 
 class Topic(StrEnum):

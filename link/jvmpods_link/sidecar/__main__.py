@@ -6,22 +6,25 @@ import json
 import os
 import sys
 
-from jvmpods_link.protocol.constants import PRELOAD_AGENT, RUN_DIR
-from jvmpods_link.sidecar.jars import first_mismatch, link_aliases
+from jvmpods_link.protocol.constants import BOOT_JAR, PRELOAD_AGENT, RUN_DIR
+from jvmpods_link.sidecar.jars import first_mismatch, fix_time, link_aliases
 from jvmpods_link.sidecar.jvm import Jvm
 from jvmpods_link.sidecar.passwd import serve_passwd
 
 
 def main(arguments: list[str]) -> None:
     settings, *jars = map(json.loads, arguments)
+    archive = settings.get("classArchive")
     # The task container may run as any user.
     os.umask(0)
     serve_passwd(RUN_DIR)
-    jvm = Jvm(RUN_DIR, job=settings["job"])
+    jvm = Jvm(RUN_DIR, job=settings["job"], described=archive is not None)
     link_aliases(jars)
-    if settings["preload"] or settings["job"]:
-        _place_agent()
-    if first_mismatch(jars) is None:
+    if settings["preload"]:
+        _place(PRELOAD_AGENT)
+    if settings["job"] or archive:
+        _place(BOOT_JAR)
+    if not archive and first_mismatch(jars) is None:
         jvm.start()
     # Imported only now, so that TLS and WebSockets load while the JVM boots.
     from jvmpods_link.sidecar.lifecycle import Sidecar
@@ -29,10 +32,11 @@ def main(arguments: list[str]) -> None:
     Sidecar(settings, jars, jvm).run()
 
 
-def _place_agent() -> None:
-    source = os.path.join(os.path.dirname(__file__), "agent", "preload.jar")
-    with open(source, "rb") as agent, open(PRELOAD_AGENT, "xb") as copy:
-        copy.write(agent.read())
+def _place(path: str) -> None:
+    source = os.path.join(os.path.dirname(__file__), "agent", os.path.basename(path))
+    with open(source, "rb") as jar, open(path, "xb") as copy:
+        copy.write(jar.read())
+    fix_time(path)
 
 
 if __name__ == "__main__":

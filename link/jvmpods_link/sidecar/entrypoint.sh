@@ -32,7 +32,7 @@ done
 
 # Our flag comes first, but the JVM reads these variables, and a file of flags, even before that.
 set -f
-on_oom=-XX:+ExitOnOutOfMemoryError options="$JAVA_TOOL_OPTIONS $JDK_JAVA_OPTIONS" java=
+on_oom=-XX:+ExitOnOutOfMemoryError options="$JAVA_TOOL_OPTIONS $JDK_JAVA_OPTIONS" java= jvmpods_java= jvmpods_classpath=
 for word in $options; do
   case $word in
     @*) options=$options$(cat "${word#@}" 2>/dev/null) ;;
@@ -45,6 +45,7 @@ done
 for word; do
   shift
   if [ "$word" != "${on_oom:-/$word}" ]; then
+    [ "$java" != -classpath ] || jvmpods_classpath=$word
     java=$word
     set -- "$@" "$word"
     continue
@@ -54,6 +55,7 @@ for word; do
   on_oom= java=$(readlink -f "$(command -v "$java")" 2>/dev/null)
   if [ -f "${java%/*}/../lib/modules" ] && [ ! -d "${java%/*}/../lib/j9vm" ]; then
     set -- "$@" "-Xlog:gc,gc+exit*:file=$run/gc:none:filecount=0"
+    jvmpods_java=$java
   fi
 done
 
@@ -71,10 +73,29 @@ for entry in $original; do
   restored=$restored$entry$IFS
 done
 
-until [ -p "$run/control" ]; do pause 0.01; done
+# For the sidecar's JavaRuntime, which decides about a class archive.
+describe_runtime() (
+  set +f
+  IFS=: home=${jvmpods_java%/*}/..
+  cat "$home/release" /proc/self/mountinfo
+  printf '\0'
+  [ -z "$jvmpods_java" ] || stat -Lc '%i %Z' "$home/lib/server/classes.jsa"
+  printf '\0'
+  stat -Lc '%s %Y %Z %F:%n' $jvmpods_classpath
+  printf '\0%s' $$ "$options" "$_JAVA_OPTIONS" "$@"
+)
+
+until [ -p "$run/control" ]; do pause 0.005; done
 exec 4>"$run/status" 3<"$run/control"
+[ ! -p "$run/runtime" ] || describe_runtime "$@" >"$run/runtime" 2>/dev/null
 IFS=' ' read -r jvmpods_word jvmpods_comm jvmpods_logs <&3 && [ "$jvmpods_word" = START ] || exit 143
 exec 5>"$run/stdout" 6>"$run/stderr"
+jvmpods_own_words=5
+if [ -f "$run/flags" ]; then
+  jvmpods_word=$1 jvmpods_own_words=4
+  shift
+  set -- "$jvmpods_word" $(cat "$run/flags") "$@"
+fi
 
 start() {
   env -u PWD -u OLDPWD -u SHLVL -u _ -u JVMPODS_DEFAULT_HEAP -- $restored "$@" \
@@ -145,9 +166,10 @@ start "$@" $jvmpods_comm $jvmpods_logs
 ) <&3 4>&- 5>&- 6>&- 2>/dev/null &
 await
 
-# A job's launcher has asked for a new JVM. Its own five words at the end give way to the job's.
+# A job's launcher has asked for a new JVM. Its own words at the end give way to the job's, but for the boot
+# class path where a class archive needs that.
 if [ -e "$run/restart" ]; then
-  jvmpods_keep=$(($# - 5)) restored=$restored$(cat "$run/restart.env")
+  jvmpods_keep=$(($# - jvmpods_own_words)) restored=$restored$(cat "$run/restart.env")
   for jvmpods_word; do
     shift
     [ $((jvmpods_keep -= 1)) -lt 0 ] || set -- "$@" "$jvmpods_word"
@@ -170,5 +192,22 @@ fi
   report_cgroup cpu cpu.stat cpu.cfs_quota_us cpu.cfs_period_us
   report_cgroup cpuacct cpuacct.usage
 } >&4 2>/dev/null
-echo "exited $jvmpods_code $signalled" >&4
-exit $jvmpods_code
+if [ "$jvmpods_code$signalled" != 0 ] || [ ! -f "$run/archive.args" ]; then
+  echo "exited $jvmpods_code $signalled" >&4
+  exit $jvmpods_code
+fi
+
+# The task is over, so its processes and streams end as if we had exited. The sidecar's own exit ends us.
+trap '' TERM INT
+signal KILL
+exec 5>&- 6>&- >/dev/null 2>&1
+echo "exited 0" >&4
+if read -r jvmpods_word <&3 && [ "$jvmpods_word" = ARCHIVE ]; then
+  {
+    unset JAVA_TOOL_OPTIONS JDK_JAVA_OPTIONS _JAVA_OPTIONS
+    "$jvmpods_java" $(cat "$run/archive.args") && "$jvmpods_java" $(cat "$run/check.args")
+    echo "archived $?" >&4
+  } </dev/null 3<&- &
+  read -r jvmpods_word <&3
+fi
+exit 0

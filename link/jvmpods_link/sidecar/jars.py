@@ -13,6 +13,13 @@ from jvmpods_link.fingerprint import fingerprint
 
 Jar = dict[str, Any]
 
+FIXED_TIME = 946684800
+"""For the JARs that the sidecar writes. The JVM refuses a class archive if a JAR's time has changed."""
+
+
+def fix_time(path: str) -> None:
+    os.utime(path, (FIXED_TIME, FIXED_TIME))
+
 
 def link_aliases(jars: list[Jar]) -> None:
     for jar in jars:

@@ -21,7 +21,7 @@ _MOST_BUFFERED = 32 * 1024 * 1024
 
 
 class Jvm:
-    def __init__(self, run_dir: str, *, job: bool = False) -> None:
+    def __init__(self, run_dir: str, *, job: bool = False, described: bool = False) -> None:
         self.released = False
         """Whether the entrypoint has been told to start the JVM."""
         self.started_at: float | None = None
@@ -33,6 +33,9 @@ class Jvm:
         """Whether it ended after a TERM, which the kubelet may send before the sidecar gets its own."""
         self.dump_refused = False
         """Whether the entrypoint has found no JVM that would answer the last `dump_threads`."""
+        self.archived: bool | None = None
+        """Whether `make_archive` has succeeded, once that is known."""
+        self.runtime_fifo = _fifo(f"{run_dir}/runtime", 0o622, os.O_RDONLY) if described else None
         self.usage = Usage(_fifo(f"{run_dir}/gc", 0o622, os.O_RDWR))
         self._output_reset = False
         self._sources = {
@@ -84,6 +87,13 @@ class Jvm:
         """Have the JVM print its threads to its stdout."""
         self.dump_refused = False
         self._send_command("DUMP")
+
+    def make_archive(self) -> None:
+        """Have an entrypoint whose JVM has ended make a class archive. Follow it with `watch_archive`."""
+        self._send_command("ARCHIVE")
+
+    def watch_archive(self, poller: Poller) -> None:
+        poller.on_readable(self._entrypoint, self._read_entrypoint)
 
     def watch(self, poller: Poller, sink: Sink | None) -> None:
         """Declare interest for one turn. Without a sink, nothing that the JVM writes is read."""
@@ -155,8 +165,12 @@ class Jvm:
                 self.dump_refused = True
             elif word == b"cgroup":
                 self.usage.take_cgroup_line(line.partition(b" ")[2])
+            elif word == b"archived":
+                self.archived = code == b"0"
             elif word == b"exited" and code.isdigit():
                 self.exit_code, self.signalled = int(code), bool(signalled)
+        if not data:
+            self.archived = bool(self.archived)
         self.ended = self.ended or not data or self.exit_code is not None
 
     def _send_command(self, line: str) -> None:

@@ -26,13 +26,14 @@ from jvmpods_link.protocol.constants import (
 )
 from jvmpods_link.protocol.messages import Action, Channel, Data, Report
 from jvmpods_link.protocol.session import Session
+from jvmpods_link.sidecar.boot import Boot
+from jvmpods_link.sidecar.class_archive import ClassArchive
 from jvmpods_link.sidecar.excerpt import Excerpt
 from jvmpods_link.sidecar.jars import Jar, first_mismatch
 from jvmpods_link.sidecar.jvm import Jvm
-from jvmpods_link.sidecar.preparation import NotPrepared, prepare
+from jvmpods_link.sidecar.preparation import NotPrepared
 from jvmpods_link.sidecar.streams import Streams
 from jvmpods_link.sidecar.thread_dumps import ThreadDumps
-from jvmpods_link.transport.background import Background
 from jvmpods_link.transport.poller import Poller
 from jvmpods_link.transport.relay_address import RelayAddress
 from jvmpods_link.transport.session_driver import SessionDriver
@@ -64,7 +65,9 @@ class Sidecar:
         self._link = SessionDriver(
             address, self._session, self._poller, self._on_relay_notice, self._link_changed
         )
-        self._preparation = None if jvm.released else Background(lambda: prepare(jars, address), self._poller)
+        mode = settings.get("classArchive")
+        self._archive = ClassArchive(mode, RUN_DIR, jvm, address) if mode else None
+        self._boot = Boot(jvm, jars, self._archive, address, self._poller)
         self._dumps = ThreadDumps(jvm, self._link.connection.send)
         self._boot_output = Excerpt()
         self._boot_seconds: float | None = None
@@ -100,6 +103,8 @@ class Sidecar:
             self._turn()
         self._hold_until = 0
         self._send_final_report()
+        if self._archive and self._cause is None:
+            self._archive.make(self._poller, lambda: self._terminating)
 
     def _read_to_the_end(self) -> None:
         """Whatever the window says: the kernel drops what a dead process's socket holds for too long."""
@@ -142,8 +147,11 @@ class Sidecar:
 
     def _advance(self) -> None:
         now = time.monotonic()
-        if self._preparation is not None and self._preparation.done:
-            self._finish_preparation(self._preparation)
+        try:
+            if self._cause is None:
+                self._boot.advance()
+        except NotPrepared as error:
+            self._stop(error.cause, str(error))
         if self._boot_seconds is None and self._jvm.started_at is not None:
             self._check_boot(now - self._jvm.started_at)
         if self._session.peer_action is Action.TERM:
@@ -166,15 +174,6 @@ class Sidecar:
         if self._session.peer is None or self._streams.detach_timeout:
             return time.monotonic() - self._connected_at < self._reconnect_timeout
         return self._link.apart_for < self._reconnect_timeout
-
-    def _finish_preparation(self, preparation: Background[None]) -> None:
-        self._preparation = None
-        try:
-            preparation.result()
-        except NotPrepared as error:
-            self._stop(error.cause, str(error))
-        if self._cause is None:
-            self._jvm.start()
 
     def _check_boot(self, elapsed: float) -> None:
         if self._cause is not None:
@@ -241,8 +240,12 @@ class Sidecar:
         report: dict[str, Any] = {"used": self._session.peer is not None, **self._streams.report()}
         if not self._jvm.ended:
             if self._boot_seconds is None or (self._cause and not report["used"]):
-                return {**report, "stage": Stage.BOOTING if self._jvm.released else Stage.PREPARING}
-            return {**report, "stage": Stage.READY, "bootSeconds": self._boot_seconds, DUMPS_THREADS: True}
+                return {**report, "stage": Stage.PREPARING if self._boot.waiting_for_jars else Stage.BOOTING}
+            boot = {
+                "bootSeconds": self._boot_seconds,
+                "classArchive": bool(self._archive and self._archive.used),
+            }
+            return {**report, "stage": Stage.READY, **boot, DUMPS_THREADS: True}
         detail = self._detail
         if self._cause is Cause.LINK_LOST:
             detail = str(self._link.violation or self._link.connection.problem or "")[:500]

@@ -11,14 +11,17 @@ from jvmpods_api import names
 from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.kube.refusal import diagnose_refusal
 from jvmpods_api.kube.resources import Resource
-from jvmpods_api.models import Json, PodRecipe, TaskSpec
+from jvmpods_api.models import Json, PodRecipe, Purpose, TaskSpec
 from jvmpods_api.pod.build import PodSettings, build_pod, busy_metadata, idle_metadata
 from jvmpods_api.pod.merge import merge
 from jvmpods_api.reasons import Diagnosis, Reason
+from jvmpods_link.protocol.constants import ArchiveMode
 from jvmpods_operator.kube.cache import Cache
 from jvmpods_operator.kube.client import Api
 from jvmpods_operator.objects import KubeObject, Pod, Pool, Task
+from jvmpods_operator.plan.class_archive import can_have_archive
 from jvmpods_operator.plan.fence import stop_seconds
+from jvmpods_operator.relay.class_archives import ClassArchives
 
 Check = Callable[[Json, str], Diagnosis | None]
 """Whether a built pod may be created in a namespace."""
@@ -29,7 +32,10 @@ _QUOTA_FULL_MEMORY = 15.0
 
 
 class PodWriter:
-    def __init__(self, api: Api, cache: Cache, settings: PodSettings) -> None:
+    def __init__(
+        self, api: Api, cache: Cache, settings: PodSettings, archives: ClassArchives | None = None
+    ) -> None:
+        self._archives = archives
         self._api = api
         self._cache = cache
         self._settings = settings
@@ -90,7 +96,8 @@ class PodWriter:
         self, owner: KubeObject, name: str, recipe: PodRecipe, metadata: Json, check: Check
     ) -> Diagnosis | None:
         pooled = isinstance(owner, Pool)
-        body = build_pod(recipe, self._settings, {**metadata, "name": name}, pooled=pooled)
+        archive = self._archive_mode(owner, name, recipe)
+        body = build_pod(recipe, self._settings, {**metadata, "name": name}, pooled=pooled, archive=archive)
         if refusal := check(body, owner.namespace):
             return refusal
         try:
@@ -100,6 +107,13 @@ class PodWriter:
             if found is None or found.owner != owner.uid:
                 return diagnose_refusal(error, f"Pod {owner.namespace}/{name}")
         return None
+
+    def _archive_mode(self, owner: KubeObject, name: str, recipe: PodRecipe) -> ArchiveMode | None:
+        if self._archives is None or not can_have_archive(recipe):
+            return None
+        # A parse loads too few of a task's classes, and a warm pod too many.
+        is_task = isinstance(owner, Task) and owner.spec is not None and owner.spec.purpose is Purpose.TASK
+        return self._archives.offer(owner.namespace, name, recipe, may_make=is_task)
 
     async def _refresh_or_raise(self, pod: Pod, error: ApiError) -> None:
         if error.status not in (404, 409):

@@ -23,6 +23,7 @@ from jvmpods_operator.diagnosis.waiting import command_hint, describe_container,
 from jvmpods_operator.objects import Pod, PodState, SidecarReport
 
 _SIDECAR_CONNECT_TIMEOUT = 5.0
+_QUICK_FETCH = 0.5
 _SIDECAR_SILENCE = 30.0
 
 
@@ -102,7 +103,9 @@ def _failed_boot(pod_state: PodState, report: SidecarReport, recipe: PodRecipe) 
 
 def _waiting_sidecar(pod_state: PodState, now: datetime) -> Diagnosis:
     pod, link = pod_state.pod, pod_state.sidecar
-    if link.connected and link.report and link.report.stage == Stage.PREPARING:
+    fetching = link.connected and link.report and link.report.stage == Stage.PREPARING
+    # Not at once: most JARs arrive sooner than a new status could be written.
+    if fetching and link.report_age >= _QUICK_FETCH:
         return Diagnosis(Reason.FETCHING_JARS, f"{pod} is waiting for its JARs to arrive.")
     started = (pod.states.get(SIDECAR_CONTAINER, {}).get("running") or {}).get("startedAt")
     running_for = (now - datetime.fromisoformat(started)).total_seconds() if started else 0

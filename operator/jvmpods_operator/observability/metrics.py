@@ -28,6 +28,7 @@ RELAY_RECONNECTS = Counter("jvmpods_relay_reconnects", "Connections by an end se
 RELAY_REFUSALS = Counter("jvmpods_relay_refusals", "Connections refused or cut off", ["cause"])
 JAR_CACHE_BYTES = Gauge("jvmpods_jar_cache_bytes", "Size of the cache of sent JARs")
 JAR_UPLOAD_BYTES = Counter("jvmpods_jar_upload_bytes", "Bytes of JARs that workers have sent")
+CLASS_ARCHIVES = Counter("jvmpods_class_archives", "Class-data archives made and served", ["event"])
 API_REQUESTS = Counter("jvmpods_api_requests", "Requests to Kubernetes, but for watches", ["method", "code"])
 
 
@@ -43,5 +44,7 @@ def start_series() -> None:
     for role in Role:
         for metric in (RELAY_LINKS, RELAY_BYTES, RELAY_RECONNECTS):
             metric.labels(role)
+    for event in ("made", "served"):
+        CLASS_ARCHIVES.labels(event)
     for cause in ("backlog", "credential", "frame", "gone", "handshake", "jar", "unavailable", "version"):
         RELAY_REFUSALS.labels(cause)

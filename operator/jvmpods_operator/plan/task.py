@@ -153,11 +153,9 @@ class _Planner(StatusPlanner):
         claimed = status.start is Start.WARM and status.phase is Phase.PENDING
         if claimed and not diagnosis.final and pod_state.sidecar.unanswered_for is not None:
             return self._await_answer(pod_state, pod_state.sidecar.unanswered_for)
-        if diagnosis.reason is Reason.JVM_READY and pod_state.sidecar.report:
-            ready = self._with(
-                diagnosis, Phase.READY, boot_seconds=pod_state.sidecar.report.boot_seconds, **where
-            )
-            return TaskPlan(ready, wake_in=TICK)
+        if diagnosis.reason is Reason.JVM_READY and (boot := pod_state.sidecar.report):
+            booted = {"boot_seconds": boot.boot_seconds, "class_archive": boot.class_archive or None}
+            return TaskPlan(self._with(diagnosis, Phase.READY, **booted, **where), wake_in=TICK)
         if status.phase is Phase.READY and not (self._facts.worker.connected and diagnosis.final):
             # The JVM proxy may be on its way, or may even have been here before our restart.
             return TaskPlan(status, wake_in=TICK)

@@ -168,6 +168,9 @@ spec:
                     default: true
                     description: Whether a pool's JVMs load the SDK's classes while they boot.
                     type: boolean
+                  classArchive:
+                    type: boolean
+                    description: False keeps its pods from making or using a class-data archive.
                   startupTimeoutSeconds:
                     default: 30
                     maximum: 31622400

@@ -167,6 +167,9 @@ spec:
                     default: true
                     description: Whether a pool's JVMs load the SDK's classes while they boot.
                     type: boolean
+                  classArchive:
+                    type: boolean
+                    description: False keeps its pods from making or using a class-data archive.
                   startupTimeoutSeconds:
                     default: 30
                     maximum: 31622400
@@ -307,6 +310,9 @@ spec:
               bootSeconds:
                 type: number
                 description: From the start of java until it connected.
+              classArchive:
+                type: boolean
+                description: Set if the JVM was given a class-data archive.
               exitCode:
                 type: integer
               outputHeld:

@@ -14,7 +14,7 @@ import java.util.zip.ZipFile;
  * An agent for warm pods: loads, while no task waits, what the SDK would load at its first frame.
  *
  * <p>It runs before main and on main's thread, since two threads that initialise classes can deadlock.
- * {@code make preload} builds preload.jar from this folder.
+ * {@code make preload} builds the JARs of this folder.
  */
 public final class Preload {
   private static final String SDK = "org.apache.airflow.sdk.";

@@ -1,0 +1,160 @@
+"""Which class-data archive a pod may have, and which pod is to make one. The files are in the JAR cache.
+
+An archive is code, so it serves only the namespace, recipe, image digest and inputs that made it. Losing
+this memory costs a slower start, and then another archive.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from jvmpods_api import names
+from jvmpods_api.models import PodRecipe
+from jvmpods_link.protocol.constants import ArchiveMode
+from jvmpods_operator.kube.cache import Cache
+from jvmpods_operator.objects import Pod
+from jvmpods_operator.relay.jar_cache import JarCache
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 15.0, 3600.0
+"""Seconds between makers, doubling until an archive is used. Java 11 or a failing task makes none."""
+_RECIPE_MEMORY = 8 * 24 * 3600.0
+_OFFER_MEMORY = 60.0
+_MOST_IMAGES = 10_000
+_MOST_ARCHIVES = 1000
+
+
+class Runtime(NamedTuple):
+    """A sidecar's two hashes of the JVM beside it. See its `JavaRuntime`."""
+
+    image_stamp: str
+    inputs: str
+
+
+@dataclass(slots=True)
+class _Recipe:
+    archives: dict[tuple[str, str], str] = field(default_factory=dict)
+    """The SHA-256 of each, by image digest and inputs."""
+    attempts: int = 0
+    attempted_at: float = -math.inf
+    offered_at: float = 0.0
+
+
+@dataclass(slots=True)
+class _Offer:
+    recipe: _Recipe
+    mode: ArchiveMode
+    may_make: bool
+    made_at: float
+    image_stamp: str | None = None
+
+
+class ClassArchives:
+    def __init__(self, cache: Cache, jars: JarCache) -> None:
+        self._cache = cache
+        self._jars = jars
+        self._recipes: dict[tuple[str, str], _Recipe] = {}
+        self._offers: dict[tuple[str, str], _Offer] = {}
+        """By a pod's namespace and name. A spec may change after its pod has been built."""
+        self._digests: OrderedDict[tuple[str | None, ...], str] = OrderedDict()
+        cache.pods.listeners.append(self._learn_digest)
+
+    def offer(
+        self, namespace: str, pod_name: str, recipe: PodRecipe, *, may_make: bool
+    ) -> ArchiveMode | None:
+        """Say what a pod that is about to be created is to do."""
+        if offer := self._offers.get((namespace, pod_name)):
+            return offer.mode
+        known = self._recipes.setdefault((namespace, recipe.key), _Recipe())
+        known.offered_at = time.monotonic()
+        if known.archives:
+            mode = ArchiveMode.FETCH
+        elif may_make and _take_turn(known):
+            mode = ArchiveMode.MAKE
+        else:
+            return None
+        self._offers[namespace, pod_name] = _Offer(known, mode, may_make, time.monotonic())
+        return mode
+
+    def find(self, pod: Pod, runtime: Runtime) -> str | None:
+        """Return the SHA-256 of the pod's archive. Without one, the pod may have become a maker."""
+        if (offer := self._note(pod, runtime)) is None:
+            return None
+        recipe = offer.recipe
+        digest = reported_digest(pod) or self._digests.get(_image_key(pod, runtime.image_stamp))
+        key = digest or "", runtime.inputs
+        if (sha256 := recipe.archives.get(key)) and self._jars.has(pod.namespace, sha256):
+            recipe.attempts, recipe.attempted_at = 0, -math.inf
+            return sha256
+        recipe.archives.pop(key, None)
+        # On a node that is new to us, the digest will most likely turn out to be a known one.
+        may_exist = digest is None and any(inputs == runtime.inputs for _, inputs in recipe.archives)
+        if offer.may_make and not may_exist and _take_turn(recipe):
+            offer.mode = ArchiveMode.MAKE
+        return None
+
+    def is_maker(self, pod: Pod) -> bool:
+        offer = self._offers.get((pod.namespace, pod.name))
+        return offer is not None and offer.mode is ArchiveMode.MAKE
+
+    def add(self, pod: Pod, runtime: Runtime, sha256: str) -> None:
+        """Take a maker's one archive. The pod must have a `reported_digest`."""
+        if self.is_maker(pod) and (digest := reported_digest(pod)) and (offer := self._note(pod, runtime)):
+            archives = offer.recipe.archives
+            archives[digest, runtime.inputs] = sha256
+            if len(archives) > _MOST_ARCHIVES:
+                del archives[next(iter(archives))]
+            del self._offers[pod.namespace, pod.name]
+
+    def prune(self) -> None:
+        now = time.monotonic()
+        self._recipes = {
+            key: recipe for key, recipe in self._recipes.items() if now - recipe.offered_at < _RECIPE_MEMORY
+        }
+        self._offers = {
+            key: offer
+            for key, offer in self._offers.items()
+            if now - offer.made_at < _OFFER_MEMORY or self._cache.pods.named(*key)
+        }
+
+    def _note(self, pod: Pod, runtime: Runtime) -> _Offer | None:
+        if offer := self._offers.get((pod.namespace, pod.name)):
+            offer.image_stamp = runtime.image_stamp
+            self._learn_digest(pod)
+        return offer
+
+    def _learn_digest(self, pod: Pod) -> None:
+        """A kubelet reports a digest too late for that pod, but in time for the next with its layers."""
+        offer = self._offers.get((pod.namespace, pod.name))
+        if offer and offer.image_stamp and pod.image_id and pod.node:
+            key = _image_key(pod, offer.image_stamp)
+            self._digests[key] = _digest_in(pod.image_id)
+            self._digests.move_to_end(key)
+            if len(self._digests) > _MOST_IMAGES:
+                self._digests.popitem(last=False)
+
+
+def reported_digest(pod: Pod) -> str | None:
+    """Of the JVM's image, from the pod's spec or else from its kubelet."""
+    image = pod.images.get(names.TASK_CONTAINER, "")
+    reference = image if "@" in image else pod.image_id
+    return _digest_in(reference) if reference else None
+
+
+def _digest_in(reference: str) -> str:
+    return reference.rpartition("@")[2]
+
+
+def _image_key(pod: Pod, image_stamp: str) -> tuple[str | None, ...]:
+    return pod.namespace, pod.node, pod.images.get(names.TASK_CONTAINER), image_stamp
+
+
+def _take_turn(recipe: _Recipe) -> bool:
+    pause = min(_FIRST_PAUSE * 2.0 ** min(recipe.attempts - 1, 20), _LONGEST_PAUSE)
+    if time.monotonic() - recipe.attempted_at < pause:
+        return False
+    recipe.attempts, recipe.attempted_at = recipe.attempts + 1, time.monotonic()
+    return True

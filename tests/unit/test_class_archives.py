@@ -1,0 +1,127 @@
+"""Which pod gets a class-data archive, and which makes one."""
+
+import pytest
+
+from devenv import views
+from devenv.jvm_tasks import manifest
+from jvmpods_api.models import PodRecipe
+from jvmpods_link.protocol.constants import ArchiveMode
+from jvmpods_operator.kube.cache import Cache
+from jvmpods_operator.plan.class_archive import can_have_archive
+from jvmpods_operator.relay import class_archives
+from jvmpods_operator.relay.class_archives import ClassArchives, Runtime
+
+RUNTIME = Runtime("layers", "inputs")
+
+
+class Operator:
+    """Stands for the JAR cache too."""
+
+    def __init__(self):
+        self.cache, self.stored, self.pods = Cache(), set(), 0
+        self.archives = ClassArchives(self.cache, self)
+
+    def has(self, namespace, sha256):
+        return (namespace, sha256) in self.stored
+
+    def pod(self, *, namespace="n", recipe=views.RECIPE, may_make=True, node="a", image="java:21", digest=""):
+        self.pods += 1
+        name = f"pod-{self.pods}"
+        self.mode = self.archives.offer(namespace, name, recipe, may_make=may_make)
+        return self.cache.pods.put(
+            {
+                "metadata": views.metadata(name, namespace=namespace),
+                "spec": {"nodeName": node, "containers": [{"name": "task", "image": image}]},
+                "status": {"containerStatuses": [{"name": "task", "imageID": digest}]},
+            }
+        )
+
+    def make(self):
+        self.archives.add(self.pod(digest="registry/java@sha256:1"), RUNTIME, "archive")
+        self.stored.add(("n", "archive"))
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    now = [1000.0]
+    monkeypatch.setattr(class_archives, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
+    return now
+
+
+@pytest.mark.parametrize(
+    ("pod", "runtime", "served"),
+    [
+        ({}, RUNTIME, True),
+        ({"may_make": False}, RUNTIME, True),
+        ({"node": "b", "image": "java@sha256:1"}, Runtime("others", "inputs"), True),
+        ({"node": "b", "digest": "mirror/java@sha256:1"}, Runtime("others", "inputs"), True),
+        ({"node": "b"}, RUNTIME, False),
+        ({}, Runtime("others", "inputs"), False),
+        ({}, Runtime("layers", "others"), False),
+        ({"digest": "registry/java@sha256:2"}, RUNTIME, False),
+        ({"namespace": "other", "digest": "registry/java@sha256:1"}, RUNTIME, False),
+        ({"recipe": PodRecipe.model_validate({**views.SPEC["pod"], "jvmArgs": ["-Da=b"]})}, RUNTIME, False),
+    ],
+)
+def test_an_archive_serves_only_what_made_it(pod, runtime, served):
+    operator = Operator()
+    operator.make()
+    operator.stored.add(("other", "archive"))
+    assert operator.archives.find(operator.pod(**pod), runtime) == ("archive" if served else None)
+
+
+def test_the_first_pod_on_a_node_tells_the_digest_for_the_next(clock):
+    operator = Operator()
+    operator.make()
+    clock[0] += 3600
+    first = operator.pod(node="b")
+    assert (operator.archives.find(first, RUNTIME), operator.archives.is_maker(first)) == (None, False)
+    status = {"containerStatuses": [{"name": "task", "imageID": "registry/java@sha256:1"}]}
+    spec = {"nodeName": "b", "containers": [{"name": "task", "image": "java:21"}]}
+    operator.cache.pods.put(
+        {"metadata": views.metadata(first.name, resourceVersion="2"), "spec": spec, "status": status}
+    )
+    assert operator.archives.find(operator.pod(node="b"), RUNTIME) == "archive"
+
+
+def test_makers_that_bring_nothing_are_chosen_ever_more_seldom(clock):
+    operator, chosen_at = Operator(), []
+    for second in range(0, 120, 5):
+        clock[0] = second
+        operator.pod()
+        chosen_at += [second] if operator.mode is ArchiveMode.MAKE else []
+    assert chosen_at == [0, 15, 45, 105]
+
+
+def test_only_a_chosen_pod_adds_an_archive_and_an_evicted_one_is_made_again(clock):
+    operator = Operator()
+    operator.archives.add(operator.pod(may_make=False, digest="java@sha256:1"), RUNTIME, "forged")
+    operator.make()
+    assert operator.mode is ArchiveMode.MAKE
+    operator.stored.clear()
+    clock[0] += 15
+    assert operator.archives.find(pod := operator.pod(), RUNTIME) is None
+    assert operator.archives.is_maker(pod)
+
+
+def disk(kind, size):
+    task = {"name": "task", "image": "java", "resources": {kind: {"ephemeral-storage": size}}}
+    return {"template": {"spec": {"containers": [task]}}}
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({}, True),
+        ({"classArchive": False}, False),
+        ({"entrypoint": ["/cnb/lifecycle/launcher"]}, False),
+        ({"template": {"spec": {"terminationGracePeriodSeconds": 1}}}, False),
+        (disk("limits", "2Gi"), True),
+        (disk("limits", "100Mi"), False),
+        (disk("requests", "100Mi"), False),
+        (disk("limits", "much"), False),
+    ],
+    ids=str,
+)
+def test_no_archive_where_it_could_cost_more_than_it_saves(changes, expected):
+    assert can_have_archive(PodRecipe.model_validate({**manifest()["spec"]["pod"], **changes})) is expected
