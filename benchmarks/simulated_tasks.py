@@ -7,25 +7,25 @@ API, but name a scheduler that does not, so that no node runs them.
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import hashlib
 import json
 import os
 import secrets
-import ssl
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
-import aiohttp
 import psutil
 
 from devenv.jvm_tasks import manifest
 from devenv.release import Release
 from jvmpods_api.models import digest
-from jvmpods_link.protocol.constants import LINK_PATH, PING_INTERVAL, TOKEN_AUDIENCE, Role, Topic
+from jvmpods_link.protocol.constants import PING_INTERVAL, TOKEN_AUDIENCE, Role, Topic
 from jvmpods_link.protocol.messages import Channel, Frame, Notice, Report, decode, encode
 from jvmpods_link.protocol.session import Session
-from jvmpods_link.transport.relay_address import RelayAddress
+from jvmpods_link.transport.relay_address import Refused, RelayAddress
+from jvmpods_link.transport.websocket import WebSocket
 
 _PAYLOAD = 16 * 1024
 TIMEOUT = 1800
@@ -34,14 +34,21 @@ TIMEOUT = 1800
 class End:
     """One connection to the relay. It does not redial, so a dropped link shows as a lost task."""
 
-    def __init__(self, socket: aiohttp.ClientWebSocketResponse) -> None:
+    def __init__(self, socket: WebSocket) -> None:
         self.session = Session(secrets.token_hex(8))
         self.status: dict[str, object] = {}
         self._socket = socket
+        self._received: asyncio.Queue[bytes | OSError] = asyncio.Queue()
+        self._loop = asyncio.get_running_loop()
+        self._loop.add_reader(socket.fileno(), self._read)
         self._pings = asyncio.create_task(self._ping())
+        self._read()
 
     async def send(self, frame: Frame) -> None:
-        await self._socket.send_bytes(encode(frame))
+        self._socket.send(encode(frame))
+        while self._socket.congested:
+            await asyncio.sleep(0.001)
+            self._socket.flush()
 
     async def until(self, condition: Callable[[], object]) -> None:
         while True:
@@ -49,7 +56,9 @@ class End:
                 await self.send(frame)
             if condition():
                 return
-            frame = decode(await self._socket.receive_bytes())
+            if isinstance(message := await self._received.get(), OSError):
+                raise message
+            frame = decode(message)
             if not isinstance(frame, Notice):
                 self.session.receive(frame)
             elif frame.body["topic"] == Topic.PAIRED:
@@ -65,14 +74,25 @@ class End:
         self.session.consume()
         return payload
 
-    async def close(self) -> None:
+    def close(self) -> None:
         self._pings.cancel()
-        await self._socket.close()
+        if self._socket.fileno() >= 0:
+            self._loop.remove_reader(self._socket.fileno())
+        self._socket.close()
+
+    def _read(self) -> None:
+        try:
+            for message in self._socket.receive():
+                self._received.put_nowait(message)
+        except OSError as error:
+            self._received.put_nowait(error)
+            self.close()
 
     async def _ping(self) -> None:
-        while not self._socket.closed:
+        while True:
             await asyncio.sleep(PING_INTERVAL)
-            await self._socket.ping()
+            with contextlib.suppress(OSError):  # Reading meets the same fault.
+                self._socket.ping()
 
 
 class SimulatedTasks:
@@ -82,18 +102,19 @@ class SimulatedTasks:
         self._release = release
         self._jars = list(map(_jar, range(jars)))
         self._threads = ThreadPoolExecutor(8)
-        ca = release.cluster.get("ConfigMap", "jvmpods-ca", release.namespace)["data"]["ca.crt"]
-        self._tls = ssl.create_default_context(cadata=ca)
-        self._tls.check_hostname = False
+        self._dialers = ThreadPoolExecutor(64)
+        self._ends: list[End] = []
+        self._ca = release.cluster.get("ConfigMap", "jvmpods-ca", release.namespace)["data"]["ca.crt"]
         self._url = f"wss://{release.relay_address}"
 
     async def __aenter__(self) -> Self:
-        self._http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=self._tls, limit=0))
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self._threads.shutdown(cancel_futures=True)
-        await self._http.close()
+        self._dialers.shutdown(cancel_futures=True)
+        for end in self._ends:
+            end.close()
 
     async def finish(self, proxy: End, sidecar: End) -> None:
         report = {"stage": "exited", "used": True, "code": 0}
@@ -101,7 +122,8 @@ class SimulatedTasks:
         await asyncio.gather(sidecar.until(lambda: sidecar.session.drained), self._hear_exit(proxy))
         await sidecar.send(Report({**report, "drained": True}))
         await proxy.until(lambda: proxy.status.get("phase") == "Succeeded")
-        await asyncio.gather(proxy.close(), sidecar.close())
+        proxy.close()
+        sidecar.close()
 
     async def start(self, number: int) -> tuple[End, End]:
         """Return the ends of the worker and of the pod, once a message has gone there and back."""
@@ -130,7 +152,7 @@ class SimulatedTasks:
         sidecar = await self._dial(Role.SIDECAR, token)
         await sidecar.send(Report({"stage": "ready", "bootSeconds": 0.1}))
         await launcher.until(lambda: launcher.status["phase"] == "Ready")
-        await launcher.close()
+        launcher.close()
 
         proxy = await self._dial(Role.PROXY, secret, reference)
         request = os.urandom(_PAYLOAD)
@@ -152,14 +174,17 @@ class SimulatedTasks:
         return await asyncio.get_running_loop().run_in_executor(self._threads, function, *arguments)
 
     async def _dial(self, role: Role, credential: str, task: str = "") -> End:
-        headers = RelayAddress(self._url, role, str, lambda: credential, task).headers()
+        address = RelayAddress(self._url, role, lambda: self._ca, lambda: credential, task)
         while True:
             try:
-                return End(await self._http.ws_connect(self._url + LINK_PATH, headers=headers))
-            except aiohttp.ClientError as error:
-                if getattr(error, "status", 503) != 503:
+                socket = await asyncio.get_running_loop().run_in_executor(self._dialers, WebSocket, address)
+            except OSError as error:
+                if isinstance(error, Refused) and error.status != 503:
                     raise
                 await asyncio.sleep(0.25)
+            else:
+                self._ends.append(End(socket))
+                return self._ends[-1]
 
 
 def operator_process(release: Release) -> psutil.Process:

@@ -56,7 +56,7 @@ class Operator:
         auth = Authenticator(cache, api, self._tokens, settings.namespaces)
         self._routes = Routes(cache, self._links, auth, jars)
         self._archives = ClassArchives(cache, jars)
-        self._archive_routes = ArchiveRoutes(cache, self._archives, jars, self._routes._identify)
+        self._archive_routes = ArchiveRoutes(cache, self._archives, jars, self._routes.identify)
         pods = PodWriter(api, cache, settings.pods, self._archives if settings.class_archives else None)
         context = Context(settings, api, cache, pods, self._links, jars, self._events, self._active)
         self._pools = PoolController(context)

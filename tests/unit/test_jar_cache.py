@@ -2,12 +2,14 @@
 
 import asyncio
 import hashlib
+import os
 import shutil
 import threading
 from types import SimpleNamespace
 
 import pytest
 
+from jvmpods_operator.observability import metrics
 from jvmpods_operator.relay import jar_files
 from jvmpods_operator.relay.jar_cache import CacheFull, JarCache
 from jvmpods_operator.relay.jar_files import CorruptUpload
@@ -184,3 +186,27 @@ async def test_an_earlier_containers_files_are_removed_off_the_event_loop(tmp_pa
     await Worker(cache, "a").send("a")
     assert await files_on_disk(cache, tmp_path) == 1
     assert threads[0] is not threading.current_thread()
+
+
+@fast_forwarded
+async def test_only_what_a_worker_sends_counts_as_an_upload(cache):
+    def uploaded():
+        return metrics.JAR_UPLOAD_BYTES.collect()[0].samples[0].value
+
+    before = uploaded()
+    await cache.add("ns", digest("a"), SIZE, chunks(content("a")))
+    await Worker(cache, "b").send("b")
+    assert (held(cache), uploaded() - before) == ("ab", SIZE)
+
+
+@pytest.mark.parametrize("size", [0, 2**20, 2**21 + 1])
+@fast_forwarded
+async def test_a_jar_is_kept_whole_wherever_its_blocks_end(tmp_path, size):
+    cache, data = JarCache(tmp_path, 2**30), os.urandom(size)
+    parts, key = (
+        (data[start : start + 2**18] for start in range(0, size, 2**18)),
+        hashlib.sha256(data).hexdigest(),
+    )
+    await cache.add("ns", key, size, chunks(*parts))
+    with await cache.open("ns", key, 1, None) as file:
+        assert b"".join([block async for block in cache.files.read(file)]) == data

@@ -32,11 +32,16 @@ def test_wsproto_reads_what_we_write(payload, from_client):
 
 
 @seeded
-@given(st.lists(payloads, max_size=4), st.lists(st.integers(1, 12) | st.integers(1, 70_000), max_size=30))
-def test_we_read_what_wsproto_writes_however_it_is_split(sent, cuts):
-    server, unwrapper, found = Reference(ConnectionType.SERVER), Unwrapper(), []
+@given(
+    st.lists(payloads, max_size=4),
+    st.lists(st.integers(1, 12) | st.integers(1, 70_000), max_size=30),
+    st.booleans(),
+)
+def test_we_read_what_wsproto_writes_however_it_is_split(sent, cuts, from_client):
+    other = Reference(ConnectionType.CLIENT if from_client else ConnectionType.SERVER)
+    unwrapper, found = Unwrapper(from_client=from_client), []
     messages = [*map(events.BytesMessage, sent), events.Pong(b"p"), events.CloseConnection(1001)]
-    stream = b"".join(map(server.send, messages))
+    stream = b"".join(map(other.send, messages))
     for cut in [*cuts, len(stream)]:
         unwrapper.feed(stream[:cut])
         stream = stream[cut:]
@@ -65,6 +70,15 @@ def test_any_bytes_give_messages_or_a_protocol_error(start, rest):
         for _, payload in unwrapper.messages():
             payload_bytes += len(payload)
     assert payload_bytes <= len(start + rest)
+
+
+def test_the_relay_reads_a_blank_mask_and_refuses_a_message_with_none():
+    unwrapper = Unwrapper(from_client=True)
+    unwrapper.feed(wrap(BINARY, b"a", from_client=True) + wrap(BINARY, b"b", from_client=False))
+    messages = unwrapper.messages()
+    assert next(messages) == (BINARY, b"a")
+    with pytest.raises(ProtocolError):
+        next(messages)
 
 
 def test_the_relay_cuts_off_an_end_that_does_not_read():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import socket
 import ssl
 from collections.abc import Callable
@@ -60,13 +61,19 @@ class RelayAddress(NamedTuple):
 
     def connect(self) -> ssl.SSLSocket:
         name, port = self.endpoint
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.minimum_version = ssl.TLSVersion.TLSv1_3
-        # This CA signs nothing but the relay, so the name adds no proof, and any `relay_url` works.
-        context.check_hostname = False
-        context.load_verify_locations(cadata=self.ca())
+        context = _context(self.ca())
         # Python loads its IDNA codec for any name that is given as text.
         host: Any = name.encode() if name.isascii() else name
         with socket.create_connection((host, port), DIAL_TIMEOUT) as plain:
             plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             return context.wrap_socket(plain, server_hostname=host)
+
+
+@functools.lru_cache(maxsize=8)
+def _context(ca: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.minimum_version = ssl.TLSVersion.TLSv1_3
+    # This CA signs nothing but the relay, so the name adds no proof, and any `relay_url` works.
+    context.check_hostname = False
+    context.load_verify_locations(cadata=ca)
+    return context

@@ -14,13 +14,13 @@ from jvmpods_link.transport.relay_address import Refused, RelayAddress
 from jvmpods_link.transport.websocket_frames import BINARY, CLOSE, PING, PONG, Unwrapper, wrap
 
 _TLS_RECORD = 16 * 1024
-_READS_PER_TURN = 64
+_READS_PER_TURN = 16
 _REFUSAL_LIMIT = 2000
 
 
 class WebSocket:
     def __init__(self, address: RelayAddress) -> None:
-        self._unsent: deque[bytes] = deque()
+        self._unsent: deque[memoryview] = deque()
         self._unwrapper = Unwrapper()
         self._socket = address.connect()
         try:
@@ -47,7 +47,7 @@ class WebSocket:
     def flush(self) -> None:
         try:
             while self._unsent:
-                sent = self._socket.send(self._unsent[0])
+                sent = self._socket.write(self._unsent[0])
                 if rest := self._unsent.popleft()[sent:]:
                     self._unsent.appendleft(rest)
         except (ssl.SSLWantWriteError, ssl.SSLWantReadError):
@@ -55,25 +55,28 @@ class WebSocket:
 
     def receive(self) -> Iterator[bytes]:
         """Yield the messages that have arrived; raise `OSError` once the connection has ended."""
-        yield from self._messages()
-        for count in range(_READS_PER_TURN):
-            try:
+        ended: OSError | None = None
+        try:
+            for count in range(_READS_PER_TURN):
                 # A whole TLS record at most, so none is left half read where `poll` cannot see it.
-                data = self._socket.recv(_TLS_RECORD)
-            except (ssl.SSLWantReadError, ssl.SSLWantWriteError):
-                return
-            if not data:
-                raise ConnectionError("the relay closed the connection")
-            self._unwrapper.feed(data)
-            yield from self._messages()
-            if count == 0 and len(data) < _TLS_RECORD:
-                return  # Most likely a lone request or reply, which a read in vain would only delay.
+                if not (data := self._socket.read(_TLS_RECORD)):
+                    raise ConnectionError("the relay closed the connection")
+                self._unwrapper.feed(data)
+                if count == 0 and len(data) < _TLS_RECORD:
+                    break  # Most likely a lone request or reply, which a read in vain would only delay.
+        except (ssl.SSLWantReadError, ssl.SSLWantWriteError):
+            pass
+        except OSError as error:
+            ended = error
+        yield from self._messages()
+        if ended:
+            raise ended
 
     def close(self) -> None:
         self._socket.close()
 
     def _send(self, opcode: int, payload: bytes) -> None:
-        self._unsent.append(wrap(opcode, payload, from_client=True))
+        self._unsent.append(memoryview(wrap(opcode, payload, from_client=True)))
         self.flush()
 
     def _messages(self) -> Iterator[bytes]:

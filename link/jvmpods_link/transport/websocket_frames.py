@@ -26,10 +26,11 @@ def wrap(opcode: int, payload: bytes, *, from_client: bool) -> bytes:
 
 
 class Unwrapper:
-    """Finds the relay's messages in its bytes, however they are split."""
+    """Finds the other side's messages in its bytes, however they are split."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, from_client: bool = False) -> None:
         self._bytes = bytearray()
+        self._flag, self._mask_size = (_MASKED, len(_BLANK_MASK)) if from_client else (0, 0)
 
     def feed(self, data: bytes) -> None:
         self._bytes += data
@@ -38,18 +39,26 @@ class Unwrapper:
         """Yield each opcode and payload that is complete, or raise `ProtocolError`."""
         held = self._bytes
         while len(held) >= 2:
-            opcode, size = held[0] ^ _FINAL, held[1]
+            opcode, size = held[0] ^ _FINAL, held[1] ^ self._flag
             if opcode not in (BINARY, CLOSE, PING, PONG) or size & _MASKED:
-                raise ProtocolError(f"not a whole, unmasked, binary WebSocket message: {held[:2].hex()}")
-            start = 2 + _WIDTHS.get(size, 0)
-            if len(held) < start:
+                raise ProtocolError(f"not a whole, binary WebSocket message from that side: {held[:2].hex()}")
+            mask_at = 2 + _WIDTHS.get(size, 0)
+            if len(held) < mask_at:
                 return
-            if start > 2:
-                size = int.from_bytes(held[2:start])
+            if mask_at > 2:
+                size = int.from_bytes(held[2:mask_at])
             if size > MAX_FRAME:
                 raise ProtocolError(f"a frame is longer than {MAX_FRAME} bytes")
+            start = mask_at + self._mask_size
             if len(held) < start + size:
                 return
             payload = bytes(memoryview(held)[start : start + size])
+            if self._flag and (mask := held[mask_at:start]) != _BLANK_MASK:
+                payload = _unmask(payload, mask)
             del held[: start + size]
             yield opcode, payload
+
+
+def _unmask(payload: bytes, mask: bytearray) -> bytes:
+    size = len(payload)
+    return (int.from_bytes(payload) ^ int.from_bytes((mask * (size // 4 + 1))[:size])).to_bytes(size)

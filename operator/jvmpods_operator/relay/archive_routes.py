@@ -22,10 +22,10 @@ from jvmpods_operator.kube.cache import Cache
 from jvmpods_operator.objects import Pod, Task
 from jvmpods_operator.observability import metrics
 from jvmpods_operator.relay.auth import Denied
+from jvmpods_operator.relay.bodies import chunks, send_file
 from jvmpods_operator.relay.class_archives import ClassArchives, Runtime, reported_digest
 from jvmpods_operator.relay.jar_cache import CacheFull, JarCache
 from jvmpods_operator.relay.jar_files import CorruptUpload
-from jvmpods_operator.relay.routes import _chunks
 
 log = structlog.get_logger()
 
@@ -54,17 +54,7 @@ class ArchiveRoutes:
             make = {ARCHIVE_HEADER: ArchiveMode.MAKE.value} if self._archives.is_maker(pod) else {}
             return web.Response(status=204, headers=make)
         metrics.CLASS_ARCHIVES.labels("served").inc()
-        response = web.StreamResponse(headers={ARCHIVE_HEADER: sha256})
-        try:
-            await response.prepare(request)
-            async for block in self._jars.files.read(file):
-                await response.write(block)
-        except OSError as error:
-            response.force_close()
-            log.warning("A download broke off", subject=str(pod), error=repr(error))
-        finally:
-            self._jars.files.close(file)
-        return response
+        return await send_file(request, pod, self._jars.files, file, {ARCHIVE_HEADER: sha256})
 
     async def _put(self, request: web.Request) -> web.Response:
         pod, runtime = await self._caller(request)
@@ -73,7 +63,7 @@ class ArchiveRoutes:
             raise Denied(403, "jar", f"this pod may not send a class archive of {size} bytes")
         try:
             pod = await self._with_digest(pod)
-            await self._jars.add(pod.namespace, sha256, size, _chunks(request), "")
+            await self._jars.add(pod.namespace, sha256, size, chunks(request))
         except CorruptUpload as error:
             raise Denied(422, "jar", f"the class archive changed while it was sent: {error}") from None
         except (CacheFull, OSError) as error:

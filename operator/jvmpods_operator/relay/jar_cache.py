@@ -103,13 +103,21 @@ class JarCache:
                 return None
 
     async def add(
-        self, namespace: str, digest: str, size: int, chunks: AsyncIterable[bytes], task_uid: str
+        self,
+        namespace: str,
+        digest: str,
+        size: int,
+        chunks: AsyncIterable[bytes],
+        task_uid: str | None = None,
     ) -> None:
+        """`task_uid` is of the worker that sends a JAR. A class archive has none."""
+        if task_uid is not None:
+            chunks = self._track_progress(chunks, task_uid)
         key = namespace, digest
         self._make_room(size)
         self._reserved += size
         try:
-            path = await self.files.receive(digest, size, self._track_progress(chunks, task_uid))
+            path = await self.files.receive(digest, size, chunks)
         finally:
             self._reserved -= size
         if key in self._stored:

@@ -2,34 +2,31 @@
 
 from __future__ import annotations
 
-import asyncio
-import os
-import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 
 import structlog
-from aiohttp import WSMsgType, web
+from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import ValidationError
 
 from jvmpods_api.models import Jar
 from jvmpods_link.protocol.constants import DUMP_PATH, JARS_PATH, LINK_PATH, Role
-from jvmpods_link.protocol.messages import MAX_FRAME, Kind, ProtocolError, Report, decode, kind_of
-from jvmpods_link.transport.websocket_frames import PONG
+from jvmpods_link.protocol.messages import ProtocolError, Report, decode
 from jvmpods_operator.kube.cache import Cache
 from jvmpods_operator.objects import Pod, Pool, SidecarReport, Task
 from jvmpods_operator.observability import metrics
 from jvmpods_operator.relay.auth import Authenticator, Denied
+from jvmpods_operator.relay.bodies import chunks, send_file
 from jvmpods_operator.relay.connection import Connection
 from jvmpods_operator.relay.jar_cache import CacheFull, JarCache
 from jvmpods_operator.relay.jar_files import CorruptUpload
+from jvmpods_operator.relay.link_reader import LinkReader
 from jvmpods_operator.relay.link_registry import LinkRegistry
 from jvmpods_operator.relay.thread_dumps import ThreadDumps
 
 log = structlog.get_logger()
 
 _JAR_TIMEOUT = 20.0
-_UPLOAD_STALL = 30.0
 
 
 class Routes:
@@ -52,45 +49,28 @@ class Routes:
         application.add_routes([web.post(DUMP_PATH, self._dump)])
         return application
 
-    async def _identify(self, request: web.Request) -> tuple[Role, Task | Pod]:
+    async def identify(self, request: web.Request) -> tuple[Role, Task | Pod]:
         caller = await self._auth.identify(request.headers, request.transport)
         self.on_answered(request.transport)
         return caller
 
     async def _link(self, request: web.Request) -> web.StreamResponse:
-        role, subject = await self._identify(request)
-        socket = web.WebSocketResponse(autoping=False, compress=False, max_msg_size=MAX_FRAME + 1, timeout=1)
+        role, subject = await self.identify(request)
+        socket = web.WebSocketResponse(compress=False, timeout=1)
         if (transport := request.transport) is None:
             return web.Response(status=400)
         await socket.prepare(request)
         connection = Connection(role, subject.uid, str(subject), transport)
+        reader = LinkReader(transport, connection, self._take_report)
         self._links.attach(connection)
         try:
-            await self._listen(connection, socket)
+            await reader.ended
         except (ProtocolError, ValidationError) as error:
             metrics.RELAY_REFUSALS.labels("frame").inc()
             log.warning("Cut off a connection", subject=str(subject), role=role.value, error=str(error)[:300])
         finally:
             self._links.detach(connection)
         return socket
-
-    async def _listen(self, connection: Connection, socket: web.WebSocketResponse) -> None:
-        forwarded = metrics.RELAY_BYTES.labels(connection.role)
-        while not connection.closed:
-            message = await socket.receive()
-            if message.type is WSMsgType.BINARY:
-                if kind_of(message.data) in (Kind.NOTICE, Kind.REPORT):
-                    self._take_report(connection, message.data)
-                elif connection.partner is not None:
-                    connection.partner.send(message.data)
-                    forwarded.inc(len(message.data))
-            elif message.type is WSMsgType.PING:
-                connection.send(message.data, PONG)
-            elif message.type in (WSMsgType.TEXT, WSMsgType.ERROR):
-                raise ProtocolError(f"not a binary frame of at most {MAX_FRAME} bytes")
-            elif message.type is not WSMsgType.PONG:
-                return
-            connection.heard_at = time.monotonic()
 
     def _take_report(self, connection: Connection, message: bytes) -> None:
         frame = decode(message)
@@ -107,13 +87,13 @@ class Routes:
         return web.Response(body=await self._dumps.fetch(task), content_type="text/plain")
 
     async def _put(self, request: web.Request) -> web.Response:
-        _, task = await self._identify(request)
+        _, task = await self.identify(request)
         if not isinstance(task, Task) or task.status.phase.terminal:
             raise Denied(403, "jar", "only the worker of a task that has not ended may upload")
         digest = request.match_info["digest"]
         jar = _listed_jar(task, digest)
         try:
-            await self._jars.add(task.namespace, digest, jar.size, _chunks(request), task.uid)
+            await self._jars.add(task.namespace, digest, jar.size, chunks(request), task.uid)
         except CorruptUpload as error:
             raise Denied(422, "jar", f"{jar.path} changed while it was sent: {error}") from None
         except (CacheFull, OSError) as error:
@@ -124,27 +104,15 @@ class Routes:
         return web.Response(status=204)
 
     async def _get(self, request: web.Request) -> web.StreamResponse:
-        _, pod = await self._identify(request)
+        _, pod = await self.identify(request)
         if not isinstance(pod, Pod):
             raise Denied(403, "jar", "only a sidecar may download")
         digest = request.match_info["digest"]
-        jar = _listed_jar(self._cache.tasks.get(pod.owner) or self._cache.pools.get(pod.owner), digest)
+        _listed_jar(self._cache.tasks.get(pod.owner) or self._cache.pools.get(pod.owner), digest)
         file = await self._jars.open(pod.namespace, digest, _JAR_TIMEOUT, lambda: self._ask_worker(pod))
         if file is None:
             return web.Response(status=503, text="the worker has not sent that JAR yet")
-        response = web.StreamResponse()
-        response.content_length = os.fstat(file.fileno()).st_size
-        try:
-            await response.prepare(request)
-            async for block in self._jars.files.read(file):
-                await response.write(block)
-        except OSError as error:
-            # The sidecar sees the connection end, and asks again.
-            response.force_close()
-            log.warning("A download broke off", subject=str(pod), jar=jar.path, error=repr(error))
-        finally:
-            self._jars.files.close(file)
-        return response
+        return await send_file(request, pod, self._jars.files, file)
 
     def _ask_worker(self, pod: Pod) -> None:
         if task := self._cache.tasks.get(pod.owner):
@@ -156,15 +124,6 @@ def _listed_jar(owner: Task | Pool | None, digest: str) -> Jar:
         if jar.sha256 == digest:
             return jar
     raise Denied(403, "jar", "that JAR is not in the caller's own spec")
-
-
-async def _chunks(request: web.Request) -> AsyncIterator[bytes]:
-    while True:
-        async with asyncio.timeout(_UPLOAD_STALL):
-            chunk = await request.content.readany()
-        if not chunk:
-            return
-        yield chunk
 
 
 @web.middleware

@@ -58,6 +58,13 @@ class TlsTransport(asyncio.Transport):
         self.resume_reading()
         protocol.connection_made(self)
 
+    def get_protocol(self) -> asyncio.Protocol:
+        return self._protocol
+
+    def set_protocol(self, protocol: asyncio.BaseProtocol) -> None:
+        assert isinstance(protocol, asyncio.Protocol)
+        self._protocol = protocol
+
     def is_closing(self) -> bool:
         return self._closing
 
@@ -160,4 +167,4 @@ class TlsTransport(asyncio.Transport):
         self._loop.remove_reader(self._socket.fileno())
         self._loop.remove_writer(self._socket.fileno())
         self._socket.close()
-        self._loop.call_soon(self._protocol.connection_lost, problem)
+        self._loop.call_soon(lambda: self._protocol.connection_lost(problem))
