@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench crds preload soak help setup lint test test-kind demo cluster lock
+.PHONY: bench bench-docs crds preload soak help setup lint test test-kind demo cluster lock
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 11
@@ -48,6 +48,9 @@ preload: setup ## Build the warm pods' agent from its source
 
 bench: setup ## Compare with the stock coordinator and KubernetesPodOperator; takes ARGS= and SDK=
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-docs: setup ## Generate the docs' figures; RESULT=build/bench.json publishes that run
+	$(BIN)/python -m benchmarks.publish $(RESULT)
 
 soak: setup ## Run 150 tasks under random faults; takes ARGS=
 	$(BIN)/python -m benchmarks.soak $(ARGS)

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import math
+import os
 import shlex
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
-from benchmarks import contest, failover, jobs, scale, targets, workload
+from benchmarks import bundle, chart, contest, failover, jobs, scale, tables, targets, throughput, workload
 from benchmarks.result import Recorder, Result, circumstances
 from devenv import java_sdk
 from devenv.cluster import Cluster, start_cluster
 from devenv.tools import ROOT
 
-PARTS = (*contest.PARTS, "job", "scale", "failover")
+PARTS = (*contest.PARTS, "job", "bundle", "relay", "failover", "scale")
+TASKS_AT_ONCE = 3000
 
 Stage = tuple[list[str], Callable[[Cluster, Path], None]]
 """Parts that run together, and what runs them, given a cluster and an empty folder."""
@@ -31,17 +37,31 @@ def stages(options: argparse.Namespace, recorder: Recorder) -> Iterator[Stage]:
     def job(cluster: Cluster, folder: Path) -> None:
         jobs.measure(cluster, folder, *counts, recorder)
 
-    def many_tasks(cluster: Cluster, _: Path) -> None:
-        recorder.facts["scale"] = {count: scale.measure(cluster, count) for count in (100, 1000)}
+    def large_bundle(cluster: Cluster, folder: Path) -> None:
+        for name, samples in bundle.measure(cluster, folder, math.ceil(options.samples / 2)).items():
+            for millis in samples:
+                recorder.add("bundle_ms", name, millis)
+
+    def relay(cluster: Cluster, _: Path) -> None:
+        for name, value in throughput.measure(cluster).items():
+            recorder.add("relay", name, value)
 
     def standby(cluster: Cluster, _: Path) -> None:
         recorder.facts["failover_s"] = failover.measure(cluster)
 
+    def many_tasks(key: str, name: str, jars: int, cluster: Cluster, _: Path) -> None:
+        found = scale.measure(cluster, TASKS_AT_ONCE, jars)
+        recorder.facts[key] = {TASKS_AT_ONCE: found}
+        recorder.add("memory_kib_per_task", name, found["kib_per_task"])
+
     for parts, run in [
         (contest.PARTS, tasks),
         (["job"], job),
+        (["bundle"], large_bundle),
+        (["relay"], relay),
         (["failover"], standby),
-        (["scale"], many_tasks),
+        (["scale"], partial(many_tasks, "scale", "one_jar", 1)),
+        (["scale"], partial(many_tasks, "scale_many_jars", "many_jars", bundle.JARS)),
     ]:
         if chosen := [part for part in parts if part in options.only]:
             yield chosen, run
@@ -52,14 +72,25 @@ def run_stage(stage: Stage, recorder: Recorder) -> None:
     (parts, run), began = stage, time.monotonic()
     print(f"Measuring: {', '.join(parts)}", flush=True)
     try:
-        with tempfile.TemporaryDirectory() as folder, start_cluster() as cluster:
+        with start_cluster() as cluster, _own_temp_folder() as folder:
             recorder.facts["cluster"] = cluster.kind_name
             recorder.facts["versions"]["kubernetes"] = cluster.request("GET", "/version")["gitVersion"]
-            run(cluster, Path(folder))
+            run(cluster, folder)
     except Exception as error:
         recorder.fail(", ".join(parts), error)
     recorder.save()
     print(f"That took {time.monotonic() - began:.0f} s.", flush=True)
+
+
+@contextlib.contextmanager
+def _own_temp_folder() -> Iterator[Path]:
+    """Workers keep a cache in the temporary folder, where other runs must have left nothing."""
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        mock.patch.dict(os.environ, TMPDIR=folder),
+        mock.patch.object(tempfile, "tempdir", folder),
+    ):
+        yield Path(folder)
 
 
 def lines(result: Result) -> Iterator[str]:
@@ -73,7 +104,7 @@ def lines(result: Result) -> Iterator[str]:
         by_contender.setdefault(contender, []).append(f"{process} {millis:.0f}")
     for contender, processes in by_contender.items():
         yield f"cpu_ms      {contender}: {', '.join(processes)}"
-    for key in ("scale", "failover_s"):
+    for key in ("scale", "scale_many_jars", "failover_s"):
         if key in result:
             yield f"{key:<11} {result[key]}"
     for word, what in targets.verdict(result):
@@ -84,7 +115,9 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     parser.add_argument("--samples", type=int, default=20)
     parser.add_argument(
-        "--slow-samples", type=int, help="for whatever takes many seconds a sample; by default --samples"
+        "--slow-samples",
+        type=int,
+        help="for KubernetesPodOperator, the large XCom and a whole local task; by default --samples",
     )
     parser.add_argument(
         "--jvm",
@@ -113,10 +146,15 @@ def main() -> None:
     command += f' ARGS="{shlex.join(sys.argv[1:])}"' if sys.argv[1:] else ""
     facts = {"command": command, **circumstances(), "jvm": options.jvm, "sdk": sdk, "parts": options.only}
     recorder = Recorder(ROOT / "build" / "bench.json", facts)
+    began = time.monotonic()
     for stage in stages(options, recorder):
         run_stage(stage, recorder)
+    recorder.facts["minutes"] = round((time.monotonic() - began) / 60, 1)
+    recorder.save()
     result = recorder.result()
     print(*lines(result), sep="\n")
+    (ROOT / "build" / "bench.md").write_text("\n\n".join(tables.blocks(result).values()) + "\n")
+    (ROOT / "build" / "bench.svg").write_text(chart.svg(result))
     sys.exit(0 if targets.passed(result) else 1)
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import secrets
 import subprocess
 
 from benchmarks.runner import CONFIG
@@ -18,7 +16,6 @@ def start_airflow(release: Release, workload: Workload) -> Airflow:
     # Only the floor and KubernetesPodOperator use the claim: nobody sends them a JAR.
     release.cluster.claim(release.namespace, "jars", workload.bundle)
     workload.write_dags(pod_operator_options(release, ["java", "-cp", "/jars", "Empty"]))
-    choose_new_recipe(workload)
     local, pods = {"java_executable": java_home() / "bin" / "java"}, release.kwargs()
     # With -Xshare:on the JVM fails if it cannot use the archive, and does not go on without it.
     with_archive = [f"-XX:SharedArchiveFile={workload.folder}/local.jsa", "-Xshare:on"]
@@ -32,7 +29,7 @@ def start_airflow(release: Release, workload: Workload) -> Airflow:
         "local_archive": ("Local", {**local, "jvm_args": with_archive}),
         "warm": ("Pods", {**pods, "warm_pods": POOL_SIZE}),
         "cold": ("Pods", pods),
-        "cold_first": ("Pods", {**pods, "config_file": workload.folder / "recipe.json"}),
+        "cold_first": ("NewRecipes", pods),
     }
     config = {
         "sdk.coordinators": {
@@ -46,12 +43,6 @@ def start_airflow(release: Release, workload: Workload) -> Airflow:
     }
     env = {"BENCH_NOTES": str(workload.notes), "PYTHONPATH": str(ROOT)}
     return Airflow(workload.folder / "airflow", bundle=workload.bundle, config=config, env=env)
-
-
-def choose_new_recipe(workload: Workload) -> None:
-    """For the queue `cold_first`. The JVM cannot see a label."""
-    template = {"metadata": {"labels": {"sample": f"s{secrets.token_hex(4)}"}}}
-    (workload.folder / "recipe.json").write_text(json.dumps({"pod_template": template}))
 
 
 def make_local_archive(workload: Workload) -> None:

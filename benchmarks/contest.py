@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import psutil
@@ -82,17 +83,12 @@ class _Contest(Runner):
     def warm_up(self) -> None:
         """Fill the pool, make the archives, and give each worker process a task of both kinds."""
         self._workload.prepare(self._airflow.api)
-        self._run("class_list")
-        contenders.make_local_archive(self._workload)
         self._run("warm")
-        self._make_archive("cold", "empty")
+        self._attempt("warm-up", "local_archive", self._make_local_archive)
+        self._attempt("warm-up", "cold", partial(self._make_archive, "cold", "empty"))
         for dag_id in ("burst", "burst_local"):
-            workers: set[int] = set()
-            for _ in range(_PRIMING_TRIES):
-                self._settle()
-                workers |= {note["worker"] for note in self._run(dag_id, len(BURST))[1]}
-                if len(workers) == len(BURST):
-                    break
+            self._attempt("warm-up", dag_id, partial(self._prime_workers, dag_id))
+        workers = {note["worker"] for note in self._notes()}
         components = psutil.Process(self._airflow.pid).children()
         operator = self._cluster.node.pids(self._release.namespace, self._release.leader(), "operator")[0]
         self._processes = {
@@ -103,8 +99,6 @@ class _Contest(Runner):
         }
 
     def start(self, contender: str) -> None:
-        if contender == "cold_first":
-            contenders.choose_new_recipe(self._workload)
         fresh = contender.endswith("_fresh_worker")
         with cpu.recording(list(self._processes)) as readings:
             run, (note,) = self._run(contender)
@@ -173,10 +167,26 @@ class _Contest(Runner):
         run, notes = self._run(contender, len(BURST))
         for note in notes:
             check_worker(note, fresh=False)
+        # One will do: under load a pod may give up on fetching it, and that is part of what is measured.
+        launches = (launch_record(run, task_id).get("class_archive") for task_id in BURST)
+        if contender == "burst" and not any(launches):
+            raise RuntimeError("No JVM of the burst had a class-data archive")
         for note in notes:
             self._add(
                 "start_ms", contender, self._workload.first_line_at(run, note["task_id"]) - note["called"]
             )
+
+    def _make_local_archive(self) -> None:
+        self._run("class_list")
+        contenders.make_local_archive(self._workload)
+
+    def _prime_workers(self, dag_id: str) -> None:
+        workers: set[int] = set()
+        for _ in range(_PRIMING_TRIES):
+            self._settle()
+            workers |= {note["worker"] for note in self._run(dag_id, len(BURST))[1]}
+            if len(workers) == len(BURST):
+                return
 
     def _add_cpu(
         self,

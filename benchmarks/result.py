@@ -41,7 +41,7 @@ class Recorder:
     def fail(self, part: str, error: BaseException, contender: str = "") -> None:
         """The terminal gets the whole error. The result may be published, so it gets no folder's name."""
         traceback.print_exception(error)
-        message = f"{type(error).__name__}: {error}".splitlines()[0]
+        message = f"{type(error).__name__}: {str(error).strip()}".splitlines()[0]
         self._failures.append(
             {"part": part, "contender": contender, "error": _ABSOLUTE_PATH.sub("", message)}
         )

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from benchmarks.result import Recorder
 from benchmarks.workload import POOL_SIZE
@@ -15,8 +16,8 @@ from devenv.release import Release
 from devenv.waiting import wait_for
 from jvmpods_api.names import IDLE, ROLE_LABEL
 
-CLASS_ARCHIVES = False
-CHART_VALUES = {"classArchives": {"enabled": True}} if CLASS_ARCHIVES else {}
+CHART_VALUES = {"classArchives": {"enabled": True}}
+"""The chart's default, which the tests' releases turn off."""
 CONFIG = {
     "workers.min_heartbeat_interval": 5,
     # Parsing would take a core at random moments.
@@ -24,7 +25,7 @@ CONFIG = {
     "dag_processor.refresh_interval": 86400,
 }
 _FINISHED = re.compile(r"Workload finished.*duration=([\d.]+).*workload_id=([\w-]+)")
-_ARCHIVE_TRIES = 6
+_ARCHIVE_TRIES = 10
 _MOST_FAILURES = 2
 
 
@@ -54,7 +55,7 @@ def check_start(record: Json, kind: str, *, archive: bool | None = None) -> None
     """A sample of another kind of start than its name says must not count."""
     if f"after a {kind} start" not in record["event"]:
         raise RuntimeError(f"The start was not {kind}: {record['event']}")
-    if CLASS_ARCHIVES and archive not in (None, bool(record.get("class_archive"))):
+    if archive not in (None, bool(record.get("class_archive"))):
         raise RuntimeError(f"The JVM had {'no' if archive else 'a'} class-data archive: {record['event']}")
 
 
@@ -70,19 +71,25 @@ class Runner:
         """A failure is recorded and the other turns go on. One that keeps failing is given up."""
         failures: Counter[Turn] = Counter()
         for turn in in_rotation(turns):
-            if failures[turn] == _MOST_FAILURES:
-                continue
-            try:
-                self._settle()
-                turn.take(turn.contender)
-            except Exception as error:
-                self._recorder.fail(turn.part, error, turn.contender)
-                failures[turn] += 1
-                # A failed task's pod is kept, and nothing would settle.
-                for task in self._release.tasks():
-                    name = task["metadata"]["name"]
-                    self._release.cluster.delete("jvmtasks.jvmpods.dev", name, self._release.namespace)
-            self._recorder.save()
+            if failures[turn] < _MOST_FAILURES:
+                failures[turn] += not self._attempt(turn.part, turn.contender, partial(self._sample, turn))
+                self._recorder.save()
+
+    def _sample(self, turn: Turn) -> None:
+        self._settle()
+        turn.take(turn.contender)
+
+    def _attempt(self, part: str, contender: str, step: Callable[[], object]) -> bool:
+        try:
+            step()
+        except Exception as error:
+            self._recorder.fail(part, error, contender)
+            # A failed task's pod is kept, and nothing would settle.
+            for task in self._release.tasks():
+                name = task["metadata"]["name"]
+                self._release.cluster.delete("jvmtasks.jvmpods.dev", name, self._release.namespace)
+            return False
+        return True
 
     def _add(self, key: str, contender: str, seconds: float) -> None:
         self._recorder.add(key, contender, seconds * 1000)
@@ -102,7 +109,7 @@ class Runner:
 
     def _make_archive(self, dag_id: str, task_id: str) -> None:
         """If none comes, the samples that need one fail, and the others are still taken."""
-        for _ in range(_ARCHIVE_TRIES if CLASS_ARCHIVES else 1):
+        for _ in range(_ARCHIVE_TRIES):
             self._settle()
             if launch_record(self._run_dag(dag_id), task_id).get("class_archive"):
                 return

@@ -1,110 +1,223 @@
-"""The figures as the tables of docs/performance.md. A table whose part was not run is left out."""
+"""The generated blocks of docs/performance.md."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
-from benchmarks.report import TARGETS, Result
+from benchmarks import targets
+from benchmarks.result import Result
 
-_NAMES = {
-    "local": "Local",
-    "warm": "Warm",
-    "cold": "Cold",
-    "pod": "Pod",
-    "bash": "`BashOperator`",
-    "pod_operator": "`KubernetesPodOperator`",
-    "warm_fresh_worker": "Warm, in a fresh worker process",
-    "burst_local": "Local",
-    "burst": "A pool of two",
-    "cold_floor": "The floor",
+TIMES = "\N{MULTIPLICATION SIGN}"
+JVMS = {
+    "apache": "Apache's Java SDK",
+    "offline": "the offline SDK in place of Apache's",
+    None: "the tests' probe in place of an SDK",
 }
-# The title, the key, and each contender with the one that it is compared to.
-_TASKS: list[tuple[str, str, dict[str, str | None]]] = [
-    (
-        "From the coordinator's call to the task's first line",
-        "start_ms",
-        {"local": None, "warm": "local", "cold": "cold_floor", "warm_fresh_worker": "local"},
-    ),
-    ("The same for six tasks at once", "start_ms", {"burst_local": None, "burst": "burst_local"}),
-    (
-        "A whole empty task",
-        "task_ms",
-        {"pod_operator": None, "warm": "pod_operator", "cold": "pod_operator", "local": None},
-    ),
-    (
-        "A whole task of a plain JAR",
-        "job_ms",
-        {"bash": None, "warm": "bash", "pod_operator": None, "cold": "pod_operator"},
-    ),
-    ("One `getVariable`", "call_ms", {"local": None, "pod": "local"}),
-    ("Push and pull 50 MiB", "xcom_ms", {"local": None, "pod": "local"}),
-]
+_NOT_MEASURED = "This run did not measure it."
+_KPO = "`KubernetesPodOperator`"
+_TASKS = {
+    ("start_ms", "From the coordinator's call to the task's first line"): {
+        "local": "Local",
+        "local_fresh_worker": "Local, in a fresh worker process",
+        "local_archive": "Local, with a hand-made archive",
+        "warm": "Warm",
+        "warm_fresh_worker": "Warm, in a fresh worker process",
+        "cold": "Cold",
+        "cold_first": "Cold, with no archive yet",
+    },
+    ("start_ms", "The same for six tasks at once"): {"burst_local": "Local", "burst": "A pool of two"},
+    ("task_ms", "A whole empty task"): {
+        "local": "Local",
+        "local_no_sleep": "Local, without the supervisor's sleep",
+        "pod_operator": _KPO,
+        "warm": "Warm",
+        "cold": "Cold",
+    },
+    ("job_ms", "A whole task of a plain JAR"): {
+        "bash": "`BashOperator`",
+        "pod_operator": _KPO,
+        "warm": "Warm",
+        "cold": "Cold",
+    },
+    ("call_ms", "One `getVariable`"): {"local": "Local", "pod": "Pod"},
+    ("xcom_ms", "Push and pull 50 MiB"): {"local": "Local", "pod": "Pod"},
+}
+_BUNDLE = {
+    ("bundle_ms", "150 JARs of 200 MiB in all"): {
+        "copy": "Copied and hashed once",
+        "floor": "The floor: two bare TLS hops",
+        "sent": "Sent into a new pod",
+        "cached": "The same, from the operator's cache",
+        "volume": "Read by a new pod from a volume",
+    }
+}
+_STARTS = {
+    "warm": "Warm",
+    "warm_fresh_worker": "Fresh worker",
+    "cold": "Cold",
+    "cold_first": "No archive yet",
+}
+# The suffix of a step's name, and the floor's figure for that step.
 _STEPS = {
-    "Find and fingerprint the JARs": ("warm_find_jars", "cold_find_jars", ""),
-    "Create the `JvmTask`": ("warm_submit", "cold_submit", ""),
-    "Wait for a connected JVM, while the JVM proxy loads": (
-        "warm_wait_for_jvm",
-        "cold_wait_for_jvm",
-        "bare_pod",
-    ),
-    "From there to the task's first line": (
-        "warm_after_connecting",
-        "cold_after_connecting",
-        "local_after_connecting",
-    ),
-    "In all": ("warm", "cold", "cold_floor"),
+    "Find and fingerprint the JARs": ("_find_jars", ""),
+    "Create the `JvmTask`": ("_submit", ""),
+    "Wait for a connected JVM": ("_wait_for_jvm", "bare_pod"),
+    "From there to the task's first line": ("_after_connecting", "local_after_connecting"),
+    "In all": ("", "cold_floor"),
+}
+_PROFILES = {
+    "Warm": ["warm"],
+    "Cold": ["cold"],
+    "No archive yet": ["cold_first"],
+    "The floor": ["bare_pod", "local_after_connecting"],
+    "Local": ["local"],
+}
+_PROCESSES = {
+    "api_server": "Kubernetes' API server",
+    "etcd": "etcd",
+    "scheduler": "Kubernetes' scheduler",
+    "controller_manager": "Kubernetes' controller manager",
+    "node": "The node",
+    "operator": "The operator",
+    "worker": "Airflow's worker process",
+    "airflow": "Airflow's other processes",
+    "benchmark": "The benchmark",
+    "rest": "The rest: JVM, sidecar, JVM proxy, sandboxes",
+    "total": "In all",
 }
 _SCALE = {
     "Lost": ("lost", "{}"),
     "Time per task": ("ms_per_task", "{:.0f} ms"),
     "Operator's CPU per task": ("operator_cpu_ms_per_task", "{:.0f} ms"),
     "API calls per task": ("api_calls_per_task", "{:.1f}"),
-    "Operator's memory per task": ("kib_per_task", "{} KiB"),
-    "Operator's peak (target at 1,000: 400)": ("operator_mib", "{} MiB"),
+    "Operator's memory per task": ("kib_per_task", "{:.0f} KiB"),
+    "Operator's peak": ("operator_mib", "{:,.0f} MiB"),
 }
 
 
-def markdown(result: Result) -> str:
-    parts = [_table(["What", "Contender", "Samples", "Median", "p95", "Ratio", "Target"], _task_rows(result))]
-    if "cold_floor" in (start := result.get("start_ms", {})):
-        steps = ([title, *(_millis(start.get(name)) for name in names)] for title, names in _STEPS.items())
-        parts.append(_table(["Step", "Warm", "Cold", "The floor"], steps))
-    if "sidecar" in (memory := result.get("memory_mib", {})):
-        parts.append(
-            f"At their peak, with 50 MiB passing each way, the sidecar has {memory['sidecar']:.0f} MiB "
-            f"resident and the JVM proxy {memory['stand_in']:.0f} MiB. The target is 30."
-        )
-    if scale := result.get("scale"):
-        rows = (
-            [title, *(form.format(found[key]) for found in scale.values())]
-            for title, (key, form) in _SCALE.items()
-        )
-        parts.append(_table(["Tasks at once through one operator", *(f"{int(n):,}" for n in scale)], rows))
-    if "failover_s" in result:
-        parts.append(f"A standby served {result['failover_s']} s after its leader was killed (one sample).")
-    return "\n\n".join(parts) + "\n"
+def blocks(result: Result) -> dict[str, str]:
+    made = {
+        "run": _run(result),
+        "targets": _targets(result),
+        "tasks": _spread(result, _TASKS),
+        "steps": _steps(result),
+        "cpu": _cpu(result),
+        "bundle": _spread(result, _BUNDLE),
+        "memory": _memory(result),
+        "scale": _scale(result),
+        "relay": _relay(result),
+        "failover": _failover(result),
+    }
+    return {name: text or _NOT_MEASURED for name, text in made.items()}
 
 
-def _task_rows(result: Result) -> Iterator[list[str]]:
-    targets = {(key, name): most for key, name, most, _ in TARGETS}
-    for title, key, contenders in _TASKS:
+def _run(result: Result) -> str:
+    versions = ", ".join(f"{name.capitalize()} {number}" for name, number in result["versions"].items())
+    facts = {
+        "Command": f"`{result['command']}`",
+        "Date and commit": f"{result['date']}, `{result['commit']}`",
+        "Duration": f"{result['minutes']} minutes" if "minutes" in result else "Interrupted",
+        "Machine": f"{result['cores']} cores of {result['cpu']}, shared by Airflow, Kubernetes and the pods",
+        "Versions": f"{versions}, with {JVMS[result['sdk']]}",
+        "Cluster": f"`{result.get('cluster', 'none')}`",
+    }
+    return _table(["The run", ""], facts.items())
+
+
+def _targets(result: Result) -> str:
+    rows = []
+    for target in targets.TARGETS:
+        if (measured := target.measured(result)) is None:
+            figure, word = "", "**Failed**" if target in targets.due(result) else "Not run"
+        else:
+            figure = f"{measured:.2f}" if target.other else f"{measured:.0f}"
+            word = "Met" if target.is_met(result) else "**Missed**"
+        what = f"`{target.name}` / `{target.other}`" if target.other else f"`{target.name}`"
+        rows.append([f"`{target.key}`", what, figure, f"{target.most}", word])
+    table = _table(["Key", "Figure", "Measured", "At most", "Verdict"], rows)
+    failures = "\n".join(f"- {failure}" for failure in targets.failures(result))
+    return f"{table}\n\nThese measurements **failed**:\n\n{failures}" if failures else table
+
+
+def _spread(result: Result, groups: dict[tuple[str, str], dict[str, str]]) -> str:
+    rows = []
+    for (key, title), labels in groups.items():
         spread = result["spread"].get(key, {})
-        for position, name in enumerate(name for name in contenders if name in spread):
-            found, other, ratio, target = spread[name], contenders[name] or "", "", ""
-            if other in result[key]:
-                times = found["median"] / result[key][other]
-                ratio = f"{times:.2f} \N{MULTIPLICATION SIGN} {_NAMES[other][0].lower()}{_NAMES[other][1:]}"
-                if most := targets.get((key, name)):
-                    target = f"{most}" if times <= most else f"{most}, **missed**"
-            figures = [str(found["samples"]), _millis(found["median"]), _millis(found["p95"])]
-            yield ["" if position else title, _NAMES[name], *figures, ratio, target]
+        for position, name in enumerate(name for name in labels if name in spread):
+            found, decimals = spread[name], 1 if key == "call_ms" else 0
+            figures = [
+                str(found["samples"]),
+                *(_millis(found[which], decimals) for which in ("median", "p95")),
+            ]
+            rows.append(["" if position else f"{title} (`{key}`)", labels[name], f"`{name}`", *figures])
+    return _table(["What", "Contender", "Name", "Samples", "Median", "p95"], rows)
 
 
-def _millis(value: float | None) -> str:
-    return "" if value is None else f"{value:,.0f}"
+def _steps(result: Result) -> str:
+    start = result.get("start_ms", {})
+    rows = [
+        [title, *(_millis(start.get(name + suffix)) for name in _STARTS), _millis(start.get(floor))]
+        for title, (suffix, floor) in _STEPS.items()
+    ]
+    return _table(["Step", *_STARTS.values(), "The floor"], (row for row in rows if any(row[1:])))
+
+
+def _cpu(result: Result) -> str:
+    def cell(process: str, pieces: list[str]) -> str:
+        used = result.get("cpu_ms", {})
+        found = [used[name] for piece in pieces if (name := f"{piece}.{process}") in used]
+        whole = all(f"{piece}.total" in used for piece in pieces)
+        return f"{round(sum(found)):,}" if found and whole else ""
+
+    rows = [
+        [title, *(cell(name, pieces) for pieces in _PROFILES.values())] for name, title in _PROCESSES.items()
+    ]
+    return _table(["Process", *_PROFILES], (row for row in rows if any(row[1:])))
+
+
+def _memory(result: Result) -> str:
+    if not (memory := result.get("memory_mib")):
+        return ""
+    return (
+        f"At their peak, with 50 MiB passing each way, the sidecar has {memory['sidecar']:.0f} MiB resident "
+        f"and the JVM proxy (`stand_in`) {memory['stand_in']:.0f} MiB."
+    )
+
+
+def _scale(result: Result) -> str:
+    columns = {
+        f"{int(count):,}, with {jars}": found
+        for key, jars in (("scale", "one JAR"), ("scale_many_jars", "150 JARs"))
+        for count, found in result.get(key, {}).items()
+    }
+    rows = (
+        [title, *(form.format(found[key]) for found in columns.values())]
+        for title, (key, form) in _SCALE.items()
+    )
+    return _table(["Tasks at once through one operator", *columns], rows) if columns else ""
+
+
+def _relay(result: Result) -> str:
+    if not (relay := result.get("relay")):
+        return ""
+    rows = [
+        ["Small messages", f"{relay['messages_per_s']:,.0f} a second", f"{relay['messages_cpu_share']:.0%}"],
+        ["Bulk data", f"{relay['mib_per_s']:,.0f} MiB a second", f"{relay['bytes_cpu_share']:.0%}"],
+    ]
+    return _table(["Load", "Through one relay", "Of one core, in the operator"], rows)
+
+
+def _failover(result: Result) -> str:
+    if "failover_s" not in result:
+        return ""
+    return f"A standby served {result['failover_s']} s after its leader was killed (one sample)."
+
+
+def _millis(value: float | None, decimals: int = 0) -> str:
+    return "" if value is None else f"{value:,.{decimals}f}"
 
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(
-        f"| {' | '.join(row)} |".replace("|  ", "| ") for row in [head, ["---"] * len(head), *rows]
-    )
+    body = list(rows)
+    lines = (f"| {' | '.join(row)} |".replace("|  ", "| ") for row in [head, ["---"] * len(head), *body])
+    return "\n".join(lines) if body else ""

@@ -21,9 +21,9 @@ class Target:
         return f"{self.key} {self.name} / {self.other}" if self.other else f"{self.key} {self.name}"
 
     def measured(self, result: Result) -> float | None:
-        figures = result.get(self.key, {})
-        value, divisor = figures.get(self.name), figures.get(self.other) if self.other else 1
-        return value / divisor if value and divisor else None
+        if self.other:
+            return ratio(result, self.key, self.name, self.other)
+        return result.get(self.key, {}).get(self.name) or None
 
     def is_met(self, result: Result) -> bool:
         return (measured := self.measured(result)) is not None and measured <= self.most
@@ -49,6 +49,20 @@ TARGETS = [
 ]
 
 
+def ratio(result: Result, key: str, name: str, other: str) -> float | None:
+    """Return None if a figure is absent, or is a 0, which nothing here can truly measure."""
+    value, divisor = (result.get(key, {}).get(which) for which in (name, other))
+    return value / divisor if value and divisor else None
+
+
+def failures(result: Result) -> list[str]:
+    found = [
+        " ".join(filter(None, [failure["part"], failure["contender"]])) + f": {failure['error']}"
+        for failure in result["failures"]
+    ]
+    return found if "minutes" in result else [*found, "The run was interrupted"]
+
+
 def due(result: Result) -> list[Target]:
     """Return the targets whose parts the run was asked for."""
     return [target for target in TARGETS if set(target.parts) <= set(result["parts"])]
@@ -63,11 +77,7 @@ def verdict(result: Result) -> list[tuple[str, str]]:
         else:
             word = "met" if target.is_met(result) else "MISSED"
             lines.append((word, f"{target}: {measured:.3f}, at most {target.most}"))
-    for failure in result["failures"]:
-        lines.append(
-            ("FAILED", f"{failure['part']} {failure['contender']}".strip() + f": {failure['error']}")
-        )
-    return lines
+    return lines + [("FAILED", failure) for failure in failures(result)]
 
 
 def passed(result: Result) -> bool:

@@ -83,3 +83,12 @@ class Pods(JavaCoordinator):
 
             self._real = KubernetesJavaCoordinator(**self._kwargs)
         return self._real.execute_task(**task)
+
+
+class NewRecipes(Pods):
+    """Gives each task a recipe that no pod has had, by a label, which the JVM cannot see."""
+
+    def execute_task(self, **task: Any) -> Any:
+        self._kwargs["pod_template"] = {"metadata": {"labels": {"sample": str(task["what"].id)}}}
+        self._real = None
+        return super().execute_task(**task)
