@@ -102,7 +102,7 @@ def blocks(result: Result) -> dict[str, str]:
         "tasks": _spread(result, _TASKS),
         "steps": _steps(result),
         "cpu": _cpu(result),
-        "bundle": _spread(result, _BUNDLE),
+        "bundle": _bundle(result),
         "memory": _memory(result),
         "scale": _scale(result),
         "relay": _relay(result),
@@ -173,6 +173,17 @@ def _cpu(result: Result) -> str:
         [title, *(cell(name, pieces) for pieces in _PROFILES.values())] for name, title in _PROCESSES.items()
     ]
     return _table(["Process", *_PROFILES], (row for row in rows if any(row[1:])))
+
+
+def _bundle(result: Result) -> str:
+    pairs = ("sent", "copy"), ("floor", "copy"), ("volume", "copy"), ("sent", "floor")
+    ratios = [
+        f"`{name}` / `{other}` is {ratio:.2f}"
+        for name, other in pairs
+        if (ratio := targets.ratio(result, "bundle_ms", name, other))
+    ]
+    table = _spread(result, _BUNDLE)
+    return f"{table}\n\nAs ratios, {', '.join(ratios)}." if ratios else table
 
 
 def _memory(result: Result) -> str:

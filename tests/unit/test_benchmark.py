@@ -195,6 +195,14 @@ def test_the_readme_names_the_slower_cases_and_no_others(recorder):
     )
 
 
+def test_the_bundles_floor_stands_beside_its_ratio(recorder):
+    for name, millis in {"copy": 100, "floor": 300, "sent": 450}.items():
+        recorder.add("bundle_ms", name, millis)
+    assert tables.blocks(recorder.result())["bundle"].endswith(
+        "`sent` / `copy` is 4.50, `floor` / `copy` is 3.00, `sent` / `floor` is 1.50."
+    )
+
+
 def test_the_charts_bars_are_in_proportion(recorder):
     picture = ElementTree.fromstring(chart.svg(with_starts(recorder)))
     widths = [int(bar.get("width")) for bar in picture.findall("{*}rect[@x]")]
