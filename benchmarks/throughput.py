@@ -6,6 +6,7 @@ import asyncio
 import os
 import time
 
+from benchmarks.runner import CHART_VALUES
 from benchmarks.simulated_tasks import End, SimulatedTasks, cpu_seconds, operator_process
 from devenv.cluster import Cluster
 from devenv.release import Release, temporary_release
@@ -18,7 +19,7 @@ _TIMEOUT = 120
 
 def measure(cluster: Cluster, seconds: float = 5) -> dict[str, float]:
     """A message or a byte counts once on its way from one end to the other. A share is of one core."""
-    with temporary_release(cluster) as release:
+    with temporary_release(cluster, CHART_VALUES) as release:
         return asyncio.run(_measure(release, seconds))
 
 
