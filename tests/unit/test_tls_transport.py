@@ -89,6 +89,7 @@ def read(client, size=-1):
 def test_a_slow_reader_pauses_the_writer_and_gets_all_in_order_before_a_clean_end():
     async def scenario(relay):
         client, server = await relay.connect()
+        assert server.transport.get_extra_info("peername") == client.getsockname()
         server.transport.write(LARGE)
         server.transport.write(b"after")
         assert server.events == ["paused"]

@@ -45,7 +45,7 @@ class Listener:
         with self._socket:
             while True:
                 try:
-                    client, _ = await loop.sock_accept(self._socket)
+                    client, peer = await loop.sock_accept(self._socket)
                 except OSError as error:
                     log.warning("Cannot accept a connection", error=str(error))
                     await asyncio.sleep(0.1)
@@ -56,7 +56,9 @@ class Listener:
                     client.close()
                 else:
                     self._spawn(
-                        self._pipe(client, route) if isinstance(route, str) else self._serve(client, route)
+                        self._pipe(client, route)
+                        if isinstance(route, str)
+                        else self._serve(client, peer, route)
                     )
 
     def proven(self, transport: object) -> None:
@@ -77,7 +79,7 @@ class Listener:
         if not task.cancelled() and (error := task.exception()):
             log.error("Cannot serve a connection", exc_info=error)
 
-    async def _serve(self, client: socket.socket, tls: ssl.SSLContext) -> None:
+    async def _serve(self, client: socket.socket, peer: object, tls: ssl.SSLContext) -> None:
         loop = asyncio.get_running_loop()
         try:
             async with asyncio.timeout(_HANDSHAKE_TIMEOUT):
@@ -87,7 +89,7 @@ class Listener:
             log.debug("A TLS handshake failed", error=repr(error))
             metrics.RELAY_REFUSALS.labels("handshake").inc()
             return
-        transport = TlsTransport(secure, self._protocol())
+        transport = TlsTransport(secure, peer, self._protocol())
         self._unproven[transport] = loop.call_later(_HANDSHAKE_TIMEOUT, self._cut_off, transport)
 
     def _cut_off(self, transport: asyncio.Transport) -> None:

@@ -57,7 +57,7 @@ class Routes:
     async def _link(self, request: web.Request) -> web.StreamResponse:
         role, subject = await self.identify(request)
         socket = web.WebSocketResponse(compress=False, timeout=1)
-        if (transport := request.transport) is None:
+        if (transport := request.transport) is None or transport.is_closing():
             return web.Response(status=400)
         await socket.prepare(request)
         connection = Connection(role, subject.uid, str(subject), transport)

@@ -47,8 +47,8 @@ async def handshake(client: socket.socket, tls: ssl.SSLContext) -> ssl.SSLSocket
 class TlsTransport(asyncio.Transport):
     """Of a socket that is non-blocking and past its handshake."""
 
-    def __init__(self, secure: ssl.SSLSocket, protocol: asyncio.Protocol) -> None:
-        super().__init__({"socket": secure, "sslcontext": secure.context})
+    def __init__(self, secure: ssl.SSLSocket, peer: object, protocol: asyncio.Protocol) -> None:
+        super().__init__({"socket": secure, "peername": peer, "sslcontext": secure.context})
         self._loop = asyncio.get_running_loop()
         self._socket = secure
         self._protocol = protocol
