@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections.abc import Mapping
 
 from jvmpods_api.models import GROUP, Instance
 
@@ -55,6 +56,12 @@ def cold_pod_name(task_name: str, pods_lost: int) -> str:
 def dump_annotation(secret: str) -> str:
     """While a JvmTask has it, that secret is good for a thread dump, and for nothing else."""
     return f"{GROUP}/dump-{hashlib.sha256(secret.encode(errors='replace')).hexdigest()[:56]}"
+
+
+def release_counts(annotations: Mapping[str, str], holder: int) -> bool:
+    """Invariant `one holder at a time`: a worker that has been replaced cannot end the task."""
+    by = annotations.get(RELEASED_BY_ANNOTATION, "")
+    return RELEASED_ANNOTATION in annotations and (not by.isdecimal() or int(by) >= holder)
 
 
 def pool_name(key: str) -> str:

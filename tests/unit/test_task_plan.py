@@ -72,6 +72,11 @@ CASES = {
         CREATE,
     ),
     "ping under way": (WARM, {"pod_state": pod_state(link(unanswered_for=1))}, STARTING),
+    "handed over just now": (
+        {**READY, "since": at(-0.5)},
+        {"pod_state": pod_state(link(used=True)), "worker": PROXY},
+        IS_READY,
+    ),
     "ping answered": (WARM, {"pod_state": pod_state(link())}, IS_READY),
     "ping unanswered": (WARM, {"pod_state": UNANSWERED}, REPLACED),
     "ping by a new leader": (WARM, {"pod_state": pod_state(SidecarLink(unanswered_for=5))}, STARTING),

@@ -91,8 +91,7 @@ class TaskHandle:
 
     def is_released(self, holder: int) -> bool:
         """As of the last `read`, by other than a replaced holder. The phase follows only later."""
-        by = self._annotations.get(names.RELEASED_BY_ANNOTATION, "")
-        return names.RELEASED_ANNOTATION in self._annotations and (not by.isdecimal() or int(by) >= holder)
+        return names.release_counts(self._annotations, holder)
 
     def has_running_try(self) -> bool:
         """Whether a JvmTask of this task instance has a JVM that a later try might join."""

@@ -19,6 +19,7 @@ from jvmpods_operator.controllers.context import Context
 from jvmpods_operator.controllers.workqueue import WorkQueue, back_off
 from jvmpods_operator.diagnosis.start import diagnose_start
 from jvmpods_operator.objects import Pod, PodState, Pool, Task
+from jvmpods_operator.plan.burst import burst_start, delays_refill
 from jvmpods_operator.plan.policy import check_recipe
 from jvmpods_operator.plan.pool import PoolFacts, PoolPlan, is_fresh, plan_pool
 
@@ -37,6 +38,7 @@ class _Memory:
     wanted: PoolSpec | None = None
     last_used: datetime | None = None
     refill_at: float = 0.0
+    burst_began: datetime | None = None
     last_failure: Diagnosis | None = None
     failures: int = 0
     retry_at: float = 0.0
@@ -139,10 +141,16 @@ class PoolController:
                 del self._memory[key]
             return None
         plan = plan_pool(pool, self._facts(pool, memory))
-        if plan.create and pool.spec:
+        memory.burst_began = self._burst_start(pool, memory)
+        if plan.create and pool.spec and not delays_refill(memory.burst_began, datetime.now(UTC)):
             await self._add_member(pool, pool.spec, memory)
         await self._apply_plan(pool, plan, memory)
         return _TICK
+
+    def _burst_start(self, pool: Pool, memory: _Memory) -> datetime | None:
+        busy = self._cache.pods.find("busy", pool.namespace, pool.spec.pod.key if pool.spec else "")
+        tasks = filter(None, (self._cache.tasks.get(pod.task_uid) for pod in busy))
+        return burst_start(tasks, memory.burst_began, datetime.now(UTC))
 
     async def _apply(self, key: _Key, wanted: PoolSpec) -> None:
         api, (namespace, name) = self._context.api, key

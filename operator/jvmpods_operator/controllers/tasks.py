@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -17,9 +18,10 @@ from jvmpods_operator.objects import Pod, Task
 from jvmpods_operator.observability import metrics
 from jvmpods_operator.plan.policy import check_recipe
 from jvmpods_operator.plan.task import plan_task
-from jvmpods_operator.plan.task_facts import Step, TaskFacts
+from jvmpods_operator.plan.task_facts import Step, TaskFacts, TaskPlan
 from jvmpods_operator.relay.ca_rotation import CaRotator
 
+_STEPS_TO_A_POD = (Step.CREATE_POD, Step.CLAIM_POD)
 _ANSWER_LIFETIME = 1.0
 """Seconds for which a sign of life counts. A slow claim needs a new one."""
 
@@ -74,9 +76,9 @@ class TaskController:
             # Only a live read may say that a pod is lost.
             await self._context.pods.read(task.namespace, task.status.pod_name or "")
         memory = self._memory_of(task)
-        self._ping_warm_pod(task.status, memory)
-        plan = plan_task(task, self._facts(task, memory))
-        self._ping_warm_pod(plan.status, memory)
+        plan = self._plan(task, memory)
+        if plan.step in _STEPS_TO_A_POD and task.status.reason is None:
+            plan = await self._pod_first(task, plan, memory)
         if task.status.phase is Phase.READY and plan.status.phase is Phase.PENDING and task.status.pod_uid:
             self._context.links.retire(task.status.pod_uid)
         self._context.chosen.pop(uid, None)
@@ -93,7 +95,23 @@ class TaskController:
             await self._context.pods.delete(pod)
         await self._take_step(plan.step, task, memory)
         self._request_pool(task, memory)
-        return 0.25 if plan.step in (Step.CREATE_POD, Step.CLAIM_POD) else plan.wake_in
+        return 0.25 if plan.step in _STEPS_TO_A_POD else plan.wake_in
+
+    def _plan(self, task: Task, memory: _Memory) -> TaskPlan:
+        self._ping_warm_pod(task.status, memory)
+        plan = plan_task(task, self._facts(task, memory))
+        self._ping_warm_pod(plan.status, memory)
+        return plan
+
+    async def _pod_first(self, task: Task, plan: TaskPlan, memory: _Memory) -> TaskPlan:
+        """Spares a first pod the wait for a status. After a restart, `_facts` finds that pod by its owner."""
+        ahead = copy.copy(task)
+        ahead.status = plan.status
+        if plan.status.pod_uid:
+            self._context.chosen[task.uid] = plan.status.pod_uid
+            self._request_pool(task, memory)
+        await self._take_step(plan.step, ahead, memory)
+        return self._plan(ahead, memory)
 
     def _memory_of(self, task: Task) -> _Memory:
         memory = self._memory.setdefault(task.uid, _Memory())
@@ -120,6 +138,12 @@ class TaskController:
         # A probe is there to prove that a pod can start now.
         may_claim = spec is not None and (spec.purpose is Purpose.PARSE or spec.warm is not None)
         grace = self._context.settings.worker_grace_seconds
+        owned = [other for other in self._cache.pods.find("owner", task.uid) if other is not pod]
+        first = next((other for other in owned if task.status.reason is None and not other.delete_by), None)
+        warm_pod = self._pools.pick_warm_pod(pool, task, now) if pool and may_claim else None
+        if first:
+            # A cold one is adopted when its name turns out to be taken.
+            warm_pod = None if first.name == names.cold_pod_name(task.name, 0) else first
         return TaskFacts(
             now=now,
             relay=self._ca_rotator.contact.model_copy(update={"worker_grace_seconds": grace}),
@@ -127,9 +151,9 @@ class TaskController:
             worker_grace=grace,
             refusal=memory.refusal,
             pod_state=self._context.links.observe(pod) if pod else None,
-            extra_pods=tuple(other for other in self._cache.pods.find("owner", task.uid) if other is not pod),
+            extra_pods=tuple(other for other in owned if other is not first),
             create_refusal=memory.create_refusal,
-            warm_pod=self._pools.pick_warm_pod(pool, task, now) if pool and may_claim else None,
+            warm_pod=warm_pod,
             pool=pool,
             other_tries=tuple(self._other_tries(task)) if choosing or (spec and spec.durable) else (),
             orphaned_tries=tuple(self._orphaned_tries(task)) if choosing else (),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from jvmpods_api import names
 from jvmpods_api.reasons import Diagnosis, Reason
 from jvmpods_operator.diagnosis.evidence import exit_report
 from jvmpods_operator.objects import PodState, Task
@@ -21,12 +20,6 @@ def current_hold(task: Task, facts: TaskFacts) -> Hold:
     if report and report.holder is not None:
         return Hold(report.holder, report.detach_timeout)
     return Hold(task.status.holder, task.status.detach_timeout_seconds)
-
-
-def release_counts(task: Task, hold: Hold) -> bool:
-    """Invariant `one holder at a time`: a worker that has been replaced cannot end the task."""
-    by = task.annotations.get(names.RELEASED_BY_ANNOTATION, "")
-    return not by.isdecimal() or int(by) >= (hold.holder or 0)
 
 
 def replaced_by(task: Task, facts: TaskFacts) -> Diagnosis | None:

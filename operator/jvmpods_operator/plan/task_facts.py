@@ -41,7 +41,7 @@ class Step(Enum):
 
 @dataclass(frozen=True)
 class TaskPlan:
-    """The status is written first. If that fails, nothing else is done."""
+    """The status is written first, but for a task's first pod. If that fails, nothing else is done."""
 
     status: TaskStatus
     step: Step | None = None

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from jvmpods_api import names
 from jvmpods_coordinator.launch import durable as worker_side
 from jvmpods_link.protocol.session import Session
 from jvmpods_link.sidecar import recent_output
@@ -73,7 +74,12 @@ DEFECTS = {
     ),
     "no try joins": ("code begins once", worker_side.Durability, "join", nothing),
     "an earlier holder is accepted": ("one holder", Session, "_greeted", follows_any_holder),
-    "any release counts": ("one holder", operator_side, "release_counts", lambda *_: True),
+    "any release counts": (
+        "one holder",
+        names,
+        "release_counts",
+        lambda notes, holder: names.RELEASED_ANNOTATION in notes,
+    ),
     "output is forgotten at once": ("no line is lost", recent_output, "SAVE_TIME", 0),
     "output is never forgotten": ("repeated without need", recent_output, "SAVE_TIME", 1000),
     "a deferral counts as a death": (
