@@ -26,10 +26,14 @@ def main(arguments: list[str]) -> None:
         _place(BOOT_JAR)
     if not archive and first_mismatch(jars) is None:
         jvm.start()
-    # Imported only now, so that TLS and WebSockets load while the JVM boots.
+    # Each is imported only once the JVM has all that it can have without, and loads while that boots.
+    from jvmpods_link.sidecar.boot import Boot
+
+    boot = Boot(jvm, jars, settings["relayUrl"], archive)
+    boot.try_briefly()
     from jvmpods_link.sidecar.lifecycle import Sidecar
 
-    Sidecar(settings, jars, jvm).run()
+    Sidecar(settings, jars, jvm, boot).run()
 
 
 def _place(path: str) -> None:

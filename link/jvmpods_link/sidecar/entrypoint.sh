@@ -85,7 +85,7 @@ describe_runtime() (
   printf '\0%s' $$ "$options" "$_JAVA_OPTIONS" "$@"
 )
 
-until [ -p "$run/control" ]; do pause 0.005; done
+until [ -p "$run/control" ]; do pause 0.01; done
 exec 4>"$run/status" 3<"$run/control"
 [ ! -p "$run/runtime" ] || describe_runtime "$@" >"$run/runtime" 2>/dev/null
 IFS=' ' read -r jvmpods_word jvmpods_comm jvmpods_logs <&3 && [ "$jvmpods_word" = START ] || exit 143

@@ -18,24 +18,19 @@ from jvmpods_link.protocol.constants import (
     DUMPS_THREADS,
     RUN_DIR,
     STOP_GRACE,
-    TRUST_DIR,
     Cause,
-    Role,
     Stage,
     Topic,
 )
 from jvmpods_link.protocol.messages import Action, Channel, Data, Report
 from jvmpods_link.protocol.session import Session
 from jvmpods_link.sidecar.boot import Boot
-from jvmpods_link.sidecar.class_archive import ClassArchive
 from jvmpods_link.sidecar.excerpt import Excerpt
 from jvmpods_link.sidecar.jars import Jar, first_mismatch
 from jvmpods_link.sidecar.jvm import Jvm
 from jvmpods_link.sidecar.preparation import NotPrepared
 from jvmpods_link.sidecar.streams import Streams
 from jvmpods_link.sidecar.thread_dumps import ThreadDumps
-from jvmpods_link.transport.poller import Poller
-from jvmpods_link.transport.relay_address import RelayAddress
 from jvmpods_link.transport.session_driver import SessionDriver
 
 _TURN = 0.5
@@ -50,24 +45,18 @@ _TERMINATION_LOG = "/dev/termination-log"
 
 
 class Sidecar:
-    def __init__(self, settings: dict[str, Any], jars: list[Jar], jvm: Jvm) -> None:
+    def __init__(self, settings: dict[str, Any], jars: list[Jar], jvm: Jvm, boot: Boot) -> None:
         self._startup_timeout: float = settings["startupTimeout"]
         self._reconnect_timeout: float = settings["reconnectTimeout"]
         self._grace: float = settings["terminationGrace"]
         self._jars = jars
         self._jvm = jvm
-        self._poller = Poller()
+        self._boot, self._archive, self._poller = boot, boot.archive, boot.poller
         self._session = Session(f"{os.environ['POD_UID']}/{os.urandom(8).hex()}", {DUMPS_THREADS: True})
         self._streams = Streams(self._session, RUN_DIR, time.monotonic)
-        address = RelayAddress(
-            settings["relayUrl"], Role.SIDECAR, lambda: _read_trust("ca.crt"), lambda: _read_trust("token")
-        )
         self._link = SessionDriver(
-            address, self._session, self._poller, self._on_relay_notice, self._link_changed
+            boot.address, self._session, self._poller, self._on_relay_notice, self._link_changed
         )
-        mode = settings.get("classArchive")
-        self._archive = ClassArchive(mode, RUN_DIR, jvm, address) if mode else None
-        self._boot = Boot(jvm, jars, self._archive, address, self._poller)
         self._dumps = ThreadDumps(jvm, self._link.connection.send)
         self._boot_output = Excerpt()
         self._boot_seconds: float | None = None
@@ -278,8 +267,3 @@ class Sidecar:
             if self._link.connection.connected and not self._link.connection.congested:
                 return
             self._link.wait(0.1)
-
-
-def _read_trust(name: str) -> str:
-    with open(f"{TRUST_DIR}/{name}", encoding="ascii") as file:
-        return file.read().strip()
