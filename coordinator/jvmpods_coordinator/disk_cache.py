@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import stat
 import time
@@ -11,6 +12,7 @@ from pathlib import Path
 from jvmpods_coordinator.temp_folder import temp_root
 
 LIFETIME = 24 * 3600
+_SWEEP_INTERVAL = 600
 
 
 def recall(key: str) -> tuple[bytes, float] | None:
@@ -28,9 +30,15 @@ def keep(key: str, value: bytes) -> None:
         partial = folder / f"{key}.{os.getpid()}"
         partial.write_bytes(value)
         partial.replace(folder / key)
-        for entry in folder.iterdir():
-            if time.time() - entry.stat().st_mtime > LIFETIME:
-                entry.unlink()
+        _sweep(folder, int(time.time() / _SWEEP_INTERVAL))
+
+
+@functools.lru_cache(maxsize=1)
+def _sweep(folder: Path, period: int) -> None:
+    """Once in each period: a new bundle keeps an entry for each of its JARs."""
+    for entry in list(os.scandir(folder)):
+        if time.time() - entry.stat().st_mtime > LIFETIME:
+            os.unlink(entry)
 
 
 def _folder() -> Path:

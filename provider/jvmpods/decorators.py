@@ -9,7 +9,12 @@ from airflow.sdk.bases.decorator import DecoratedOperator, TaskDecorator, task_d
 
 from jvmpods.arguments import check_partial, without_resources
 from jvmpods.operators import JvmOperator
-from jvmpods_coordinator.airflow.compat import determine_kwargs
+
+try:
+    from airflow.sdk.bases.decorator import determine_kwargs
+except ImportError:  # Airflow 3.1
+    if not TYPE_CHECKING:
+        from airflow.utils.operator_helpers import determine_kwargs
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

@@ -13,6 +13,8 @@ from airflow.dag_processing import lang_sdk_processor
 from airflow.sdk.coordinators import _subprocess
 from airflow.sdk.coordinators.java import JavaCoordinator
 from airflow.sdk.execution_time import coordinator
+from airflow.sdk.execution_time.schema import get_schema_version_migrator
+from airflow.sdk.execution_time.schema.versions import get_bundle
 from jvmpods_coordinator.airflow import private_api
 
 Process = _subprocess._PopenActivitySubprocess
@@ -26,6 +28,8 @@ facts = {
     "kwargs": [field.name for field in JavaCoordinator.__attrs_attrs__ if field.init],
     "wait": Process.__mro__[1].wait.__code__.co_names,
     "execute_task": JavaCoordinator.execute_task.__code__.co_names,
+    "start": Process.start.__code__.co_names,
+    "newest_schema": get_schema_version_migrator()._supervisor_version == get_bundle().versions[0].value,
     "parse_locals": lang_sdk_processor._start_runtime_entrypoint.__code__.co_varnames,
 }
 os.environ = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW__")}
@@ -42,6 +46,7 @@ PARAMETERS = {
     "_is_native_dag_file": ["self", "rel_path", "bundle_name"],
     "_on_child_started": ["self", "ti", "dag_rel_path", "bundle_info", "sentry_integration"],
     "_raise_as_launch_error": ["prefix"],
+    "_register_pipe_readers": ["self", "stdout", "stderr", "requests", "logs", "data"],
     "_require_supported_schema_version": ["version"],
     "_resolve_artifact_bundle": ["self", "bundle_info", "logger"],
     "_resolve_bundle": ["bundle_info", "logger"],
@@ -69,6 +74,17 @@ STEPS = {
     "_resolve_bundle",
     "_set_scan_roots",
 }
+# The same for the start of its child process, of which ours needs only the last two.
+START_STEPS = {
+    "_ResourceTracker",
+    "_accept_connections",
+    "_build_runtime_env",
+    "_default_target_loggers",
+    "_raise_as_launch_error",
+    "_start_server",
+    "_register_pipe_readers",
+    "_on_child_started",
+}
 
 
 def test_airflows_private_api_is_as_we_use_it(tmp_path):
@@ -82,5 +98,7 @@ def test_airflows_private_api_is_as_we_use_it(tmp_path):
     assert set(facts["kwargs"]) <= Kwargs.model_fields.keys()
     assert facts["wait"].index("update_task_state_if_needed") < facts["wait"].index("_upload_logs")
     assert {name for name in facts["execute_task"] if name.startswith("_")} == STEPS
+    assert {name for name in facts["start"] if name.startswith("_")} == START_STEPS
+    assert facts["newest_schema"]
     assert "msg" in facts["parse_locals"]
     assert facts["variables"] == facts["our_variables"]

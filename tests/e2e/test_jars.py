@@ -142,3 +142,11 @@ def test_a_bundle_past_the_limit_is_refused_before_it_is_sent(module_site, tmp_p
     task = module_site.start(bundle=tmp_path, retries_left=True)
     assert_failed(task, "BundleTooLarge", "220,200,960", "jars.maxBundleSize", retried=False)
     assert module_site.release.metrics()["jvmpods_jar_upload_bytes_total"] == before
+
+
+def test_a_worker_notices_a_jar_that_was_replaced_in_place(site, tmp_path):
+    worker = site.worker(bundle=tmp_path)
+    for main_class in (probe.MAIN_CLASS, probe.OTHER_MAIN_CLASS):
+        probe.write_jar(tmp_path / "probe.jar", manifest={"Main-Class": main_class})
+        task = worker.start([steps.report("properties")]).wait()
+        assert task.xcoms["properties"]["sun.java.command"].split()[0] == main_class

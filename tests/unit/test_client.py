@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -22,6 +23,7 @@ from devenv.cluster.kubeconfig import encode, write_kubeconfig
 from devenv.cluster.pki import Authority
 from devenv.tools import ROOT
 from devenv.uv import uv
+from jvmpods_api.kube.credentials import _from_library, load_credentials
 from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.reasons import LaunchError
 from jvmpods_coordinator import disk_cache
@@ -133,7 +135,19 @@ def test_a_kubeconfigs_inline_key_is_not_left_on_disk(kubeconfig, scratch):
     assert client.request("GET", "/") == {"token": "t"}
 
 
-def test_nor_is_a_key_that_cannot_be_used(kubeconfig, scratch):
+def test_a_kubeconfig_that_needs_no_plugin_is_read_alike_without_the_library(kubeconfig, scratch):
+    for user in ({"token": "t"}, inline_identity()):
+        path = kubeconfig(**user)
+        script = "import sys; from jvmpods_api.kube.credentials import load_credentials as load; "
+        script += "load(sys.argv[1], None, strict_tls=False); sys.exit('kubernetes' in sys.modules)"
+        subprocess.run([sys.executable, "-c", script, path], check=True)
+        ours, theirs = load_credentials(path, "test", strict_tls=True), _from_library(path, "test")
+        facts = [(c.server, c.namespace, c.headers(), c.tls.get_ca_certs(), c.proxy) for c in (ours, theirs)]
+        assert facts[0] == facts[1]
+        assert list(scratch.iterdir()) == []
+
+
+def test_a_key_that_cannot_be_used_is_not_left_on_disk(kubeconfig, scratch):
     with pytest.raises(LaunchError, match="Cannot load Kubernetes credentials"):
         Client(kubeconfig(**inline_identity(b"no key")), None, strict_tls=False)
     assert list(scratch.iterdir()) == []
@@ -154,6 +168,19 @@ def test_a_removed_temporary_folder_is_made_again(kubeconfig, scratch):
     assert disk_cache.recall("key")[0] == b"value"
     shutil.rmtree(scratch)
     assert os.path.dirname(private_folder("jvmpods-")) == str(scratch)
+
+
+def test_old_entries_are_swept_from_time_to_time_and_not_at_each_write(scratch, monkeypatch):
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now)
+    disk_cache.keep("old", b"")
+    (old,) = scratch.rglob("old")
+    os.utime(old, (0, 0))
+    disk_cache.keep("new", b"")
+    assert old.exists()
+    now += 3600
+    disk_cache.keep("newer", b"")
+    assert sorted(path.name for path in old.parent.iterdir()) == ["new", "newer"]
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ def said_of(*statuses):
     remaining, said = iter(statuses), []
     task = SimpleNamespace(
         namespace="tasks",
-        client=SimpleNamespace(relays={}),
+        client=SimpleNamespace(last_relay=lambda namespace: None),
         create=lambda *timeouts: None,
         read=lambda timeout: next(remaining),
     )

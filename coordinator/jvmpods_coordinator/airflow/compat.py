@@ -5,13 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 try:
-    from airflow.sdk.bases.decorator import determine_kwargs
     from airflow.sdk.configuration import conf
     from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 except ImportError:
     if not TYPE_CHECKING:
         from airflow.configuration import conf
         from airflow.exceptions import AirflowFailException, AirflowSkipException
-        from airflow.utils.operator_helpers import determine_kwargs
 
-__all__ = ["AirflowFailException", "AirflowSkipException", "conf", "determine_kwargs"]
+__all__ = ["AirflowFailException", "AirflowSkipException", "conf"]

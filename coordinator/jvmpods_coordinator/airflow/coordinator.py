@@ -19,11 +19,10 @@ from jvmpods_api.reasons import LaunchError
 from jvmpods_coordinator.airflow import private_api
 from jvmpods_coordinator.airflow.commands import prepared_task
 from jvmpods_coordinator.airflow.installation import installation_id, task_instance
-from jvmpods_coordinator.airflow.parsing.parse import parse_jar
-from jvmpods_coordinator.airflow.parsing.runtime import Addresses
 from jvmpods_coordinator.airflow.task_start import TaskStart
 from jvmpods_coordinator.config.kwargs import Kwargs, validate
 from jvmpods_coordinator.launch.client import client_for
+from jvmpods_coordinator.launch.proxy_process import start_spare
 from jvmpods_coordinator.launch.request import build_request
 from jvmpods_coordinator.launch.task_log import TaskLog
 from jvmpods_coordinator.launch.try_size import sized_for_try
@@ -62,6 +61,8 @@ class KubernetesJavaCoordinator(JavaCoordinator):
         **kwargs: Any,
     ) -> BaseCoordinator.ExecutionResult:
         began = time.monotonic()
+        # In a new worker process, it loads while this one builds the request.
+        start_spare(private_api.installed.PROCESS_GROUP)
         log = (logger or structlog.get_logger()).bind(logger="jvmpods")
         try:
             with prepared_task(self.kwargs, what, os.fspath(dag_rel_path), bundle_info, log) as (
@@ -105,5 +106,9 @@ class KubernetesJavaCoordinator(JavaCoordinator):
         logs_address: tuple[str, int],
         report_schema_version: Callable[[str | None], None],
     ) -> NoReturn:
+        # Late, since a worker never parses.
+        from jvmpods_coordinator.airflow.parsing.parse import parse_jar
+        from jvmpods_coordinator.airflow.parsing.runtime import Addresses
+
         addresses = Addresses(comm_address, logs_address)
         parse_jar(self.kwargs, path, bundle_path, addresses, report_schema_version)

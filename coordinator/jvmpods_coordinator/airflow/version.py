@@ -21,7 +21,11 @@ def installed_version() -> str:
 
 
 def airflow_series() -> tuple[int, ...]:
-    return tuple(int(part) for part in installed_version().split(".")[:2])
+    return series_of(installed_version())
+
+
+def series_of(release: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in release.split(".")[:2])
 
 
 def require_coordinators() -> None:

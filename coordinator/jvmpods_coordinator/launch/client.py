@@ -13,8 +13,9 @@ import urllib3
 from jvmpods_api import __version__
 from jvmpods_api.kube.credentials import Credentials, NoCredentials, explain_tls_error, load_credentials
 from jvmpods_api.kube.errors import ApiError
-from jvmpods_api.models import Json, RelayContact
+from jvmpods_api.models import Json, RelayContact, digest
 from jvmpods_api.reasons import LaunchError, Reason
+from jvmpods_coordinator import disk_cache
 from jvmpods_coordinator.config.kwargs import Kwargs
 
 TIMEOUT = 10.0
@@ -26,8 +27,6 @@ class Client:
     """Never repeats a request: it raises `ApiError`, or `LaunchError` where waiting cannot help."""
 
     def __init__(self, kubeconfig: str | None, context: str | None, strict_tls: bool) -> None:
-        self.relays: dict[str, RelayContact] = {}
-        """By namespace, from the last launch. With it the next can dial before it has a status."""
         self._source = kubeconfig, context, strict_tls
         self._used_at = time.monotonic()
         self._load()
@@ -35,6 +34,14 @@ class Client:
     @property
     def namespace(self) -> str:
         return self._credentials.namespace
+
+    def last_relay(self, namespace: str) -> RelayContact | None:
+        """From this machine's last launch. With it the next can dial before it has a status."""
+        kept = disk_cache.recall(self._relay_key(namespace))
+        return RelayContact.model_validate_json(kept[0]) if kept else None
+
+    def keep_relay(self, namespace: str, contact: RelayContact) -> None:
+        disk_cache.keep(self._relay_key(namespace), contact.model_dump_json().encode())
 
     def request(self, method: str, path: str, body: Json | None = None, *, timeout: float = TIMEOUT) -> Json:
         if time.monotonic() - self._used_at > _LONGEST_IDLE:
@@ -71,6 +78,9 @@ class Client:
         except ValueError:
             raise ApiError(0, f"the reply of {self._credentials.server} is not JSON") from None
         return reply
+
+    def _relay_key(self, namespace: str) -> str:
+        return f"relay-{digest(self._credentials.server, namespace)}"
 
     def _load(self) -> None:
         kubeconfig, context, strict_tls = self._source

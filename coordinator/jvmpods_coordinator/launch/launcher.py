@@ -53,7 +53,7 @@ class Launch:
         self.began = time.monotonic()
         self._reported: set[Diagnosis] = set()
         self._waiting_for: Diagnosis | None = None
-        self._contact = task.client.relays.get(task.namespace)
+        self._contact = task.client.last_relay(task.namespace)
         self._connection: RelayConnection | None = None
         self._uploads: Uploads | None = None
         self._told_by_relay = False
@@ -157,11 +157,12 @@ class Launch:
             self._uploads.ask(notice["digests"])
 
     def _take(self, status: TaskStatus, *, by_relay: bool) -> None:
-        if status.relay is not None:
+        if status.relay is not None and status.relay != self._contact:
             moved = self._contact and self._contact.url != status.relay.url and not self._relay_url
             if moved and self._connection and not self._connection.connected:
                 self._connection = None
-            self._contact = self.task.client.relays[self.task.namespace] = status.relay
+            self._contact = status.relay
+            self.task.client.keep_relay(self.task.namespace, status.relay)
         if status.pods_lost > self.status.pods_lost and status.phase is not Phase.FAILED:
             self._report_or_raise(self._replacement(status))
         self.status, self._told_by_relay = status, by_relay

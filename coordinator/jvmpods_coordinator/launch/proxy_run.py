@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import math
-import sys
 import threading
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, Self
 
 from jvmpods_api.kube.errors import ApiError
@@ -100,12 +98,6 @@ class ProxyRun:
             self._launch.task.release(diagnosis)
         except (ApiError, LaunchError) as error:
             self._warn(f"Cannot release {self._launch.task}: {error}. The operator removes it by itself.")
-
-    @property
-    def command(self) -> list[str]:
-        # Isolated and without site-packages, which makes it start in a fraction of the time.
-        script = Path(proxy_dir.__file__).with_name("__main__.py")
-        return [sys.executable, "-I", "-S", str(script), self.proxy_dir.folder, str(script.parents[2])]
 
     @property
     def jvm_exit_seen(self) -> bool:

@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from jvmpods_api.kube.static_kubeconfig import read_static_login
+
 _ACCOUNT_DIR = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 # The kubernetes library shares its temporary files between all loads in a process.
 _KUBECONFIG_LOCK = threading.Lock()
@@ -74,9 +76,17 @@ def _own() -> Credentials:
 
 
 def _from_kubeconfig(path: str | None, context: str | None) -> Credentials:
+    path = path or os.environ.get("KUBECONFIG")
+    static = read_static_login(path or "~/.kube/config", context)
+    if static and (_goes_direct(urlsplit(static.server).hostname or "") or not urllib.request.getproxies()):
+        bearer = {"Authorization": f"Bearer {static.token}"} if static.token else {}
+        return Credentials(static.server, static.tls, static.namespace or "default", lambda: bearer)
+    return _from_library(path, context)
+
+
+def _from_library(path: str | None, context: str | None) -> Credentials:
     from kubernetes import client, config
 
-    path = path or os.environ.get("KUBECONFIG")
     loaded = client.Configuration()
     with _folder_for_copies() as copies:
         config.load_kube_config(path, context, loaded, persist_config=False, temp_file_path=copies)

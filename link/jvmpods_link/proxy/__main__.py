@@ -1,33 +1,29 @@
-"""What Airflow runs in the JVM's place: `__main__.py FOLDER IMPORT_PATH --comm=H:P --logs=H:P`."""
+"""What the supervisor runs in the JVM's place: `__main__.py IMPORT_PATH COMM_FD LOGS_FD`.
+
+Its folder's name comes through stdin, so that it can load before there is a task.
+"""
 
 from __future__ import annotations
 
 import os
-import socket
+import select
 import sys
 
 
-def main(folder: str, import_path: str, comm: str, logs: str) -> None:
-    # Connecting comes first, so that Airflow checks the connections while the rest loads.
-    comm_socket, logs_socket = _connect(comm), _connect(logs)
+def main(import_path: str, comm: str, logs: str) -> None:
     sys.path.append(import_path)
     from jvmpods_link.proxy.jvm_proxy import JvmProxy, exit_code
-    from jvmpods_link.proxy.proxy_dir import ProxyDir
+    from jvmpods_link.proxy.proxy_dir import SPARE_LIFETIME, ProxyDir
 
-    proxy_dir = ProxyDir(folder)
+    if not (select.select([0], [], [], SPARE_LIFETIME)[0] and (folder := os.read(0, 4096))):
+        os._exit(0)
+    proxy_dir = ProxyDir(os.fsdecode(folder))
     if not proxy_dir.await_config():
         proxy_dir.discard()
         os._exit(1)
-    outcome = JvmProxy(proxy_dir, comm_socket, logs_socket).run()
+    outcome = JvmProxy(proxy_dir, int(comm), int(logs)).run()
     # Skips the interpreter's teardown, for which the task's end would wait.
     os._exit(exit_code(outcome))
-
-
-def _connect(argument: str) -> socket.socket:
-    host, _, port = argument.partition("=")[2].rpartition(":")
-    connection = socket.socket()
-    connection.connect((host, int(port)))
-    return connection
 
 
 if __name__ == "__main__":

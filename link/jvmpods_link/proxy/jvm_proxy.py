@@ -6,7 +6,6 @@ import contextlib
 import json
 import os
 import signal
-import socket
 import time
 from collections.abc import Callable
 from typing import Any
@@ -25,13 +24,16 @@ def exit_code(outcome: dict[str, Any]) -> int:
 
 
 class JvmProxy:
-    """`run` returns the outcome: `exit` with the sidecar's last report, or `lost` with what is known."""
+    """`run` returns the outcome: `exit` with the sidecar's last report, or `lost` with what is known.
+
+    `comm` and `logs` are the descriptors of the supervisor's sockets.
+    """
 
     def __init__(
         self,
         proxy_dir: ProxyDir,
-        comm: socket.socket,
-        logs: socket.socket,
+        comm: int,
+        logs: int,
         on_record: Callable[[Data], None] = lambda record: None,
     ) -> None:
         self._poller = Poller()
@@ -42,12 +44,11 @@ class JvmProxy:
         self._on_record = on_record
         self._parent: int = self._link.config["parent"]
         self._sinks = {
-            Channel.COMM: comm.fileno(),
-            Channel.LOGS: logs.fileno(),
+            Channel.COMM: comm,
+            Channel.LOGS: logs,
             Channel.STDOUT: 1,
             Channel.STDERR: 2,
         }
-        comm.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._exit: dict[str, Any] | None = None
         self._orphaned = False
         self._signalled = False
@@ -85,12 +86,12 @@ class JvmProxy:
             if self._between_log_lines and (change := self._link.state_change()):
                 self._log(*change)
         if self._session.writable:
-            self._poller.on_readable(self._comm.fileno(), self._read_comm)
+            self._poller.on_readable(self._comm, self._read_comm)
         return None
 
     def _read_comm(self) -> None:
         try:
-            data = self._comm.recv(MAX_PAYLOAD)
+            data = os.read(self._comm, MAX_PAYLOAD)
         except BlockingIOError:
             return
         except ConnectionError:

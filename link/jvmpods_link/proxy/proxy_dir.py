@@ -12,6 +12,8 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+SPARE_LIFETIME = 300.0
+"""Seconds for which a JVM proxy that has no folder yet waits for a task."""
 RELAY_DOWN = "relay-down"
 """The JVM proxy's flag. While it is raised, the coordinator sends heartbeats through the Kubernetes API."""
 HEARTBEAT_FAILING = "heartbeat-failing"

@@ -38,8 +38,10 @@ class StateStore(dict):
 
 class WorkerClient:
     def __init__(self, server: ApiServer) -> None:
-        self.relays: Json = {}
         self._server = server
+
+    def last_relay(self, namespace: str) -> None:
+        return None
 
     def request(self, method: str, path: str, body: Json | None = None, *, timeout: float) -> Json:
         namespace, plural, *name = path.partition("?")[0].partition("/namespaces/")[2].split("/")

@@ -120,7 +120,8 @@ class _Parse:
 
     def _relay(self, proxy_run: ProxyRun) -> None:
         runtime = self._runtime
-        JvmProxy(proxy_run.proxy_dir, *runtime.sockets, on_record=self._observe).run()
+        comm, logs = runtime.sockets
+        JvmProxy(proxy_run.proxy_dir, comm.fileno(), logs.fileno(), on_record=self._observe).run()
         if runtime.result is None and not runtime.mid_frame:
             diagnosis = proxy_run.explain(_FINAL_STATUS_TIMEOUT)
             if output := runtime.stderr.text():

@@ -45,6 +45,7 @@ class Runtime:
     @cached_property
     def sockets(self) -> tuple[socket.socket, socket.socket]:
         comm, logs = map(socket.create_connection, self._addresses)
+        comm.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return comm, logs
 
     @property

@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 
 REQUIRED_KWARGS: dict[str, Any] = {"jars_root": ["unused"]}
 LOOKUP_ERRORS = (OSError, ValueError)
+PROCESS_GROUP: int | None = None
+PROCESS_FIELDS: dict[str, Any] = {}
 
 # This release passes a worker's TERM on to every task, Python's too.
 graceful_stop = contextlib.nullcontext

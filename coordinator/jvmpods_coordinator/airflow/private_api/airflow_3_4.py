@@ -37,6 +37,9 @@ REQUIRED_KWARGS: dict[str, Any] = {}
 """Those without which the stock coordinator cannot be built."""
 LOOKUP_ERRORS = (OSError, ValueError, base.TaskLaunchError)
 """What finding a bundle or its JARs may raise, besides `LaunchError`."""
+PROCESS_GROUP: int | None = 0
+"""The supervisor signals its child's whole group, so the child must have its own."""
+PROCESS_FIELDS: dict[str, Any] = {"new_process_group": True}
 
 graceful_stop = base._warm_shutdown_signals
 

@@ -3,42 +3,46 @@
 from __future__ import annotations
 
 import contextlib
-import signal
+import os
 import subprocess
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
 import attrs
+import structlog
+from airflow.sdk.api.datamodels._generated import BundleInfo, TaskInstance
 from airflow.sdk.coordinators import _subprocess
 from airflow.sdk.execution_time.comms import RetryTask, StartupDetails
 from airflow.sdk.execution_time.coordinator import BaseCoordinator
+from airflow.sdk.execution_time.schema import get_schema_version_migrator
 from airflow.sdk.execution_time.supervisor import SERVER_TERMINATED
 from structlog.typing import FilteringBoundLogger
 
-from jvmpods_api.reasons import LaunchError, Reason
+from jvmpods_api.models import digest
+from jvmpods_coordinator import disk_cache
 from jvmpods_coordinator.airflow.private_api.selection import installed
 from jvmpods_coordinator.airflow.task_start import TaskStart
 from jvmpods_coordinator.airflow.version import LONGEST_RETRY_REASON
+from jvmpods_coordinator.launch.proxy_process import start_proxy, start_spare
 from jvmpods_coordinator.launch.proxy_run import ProxyRun
-
-_PROXY_STARTUP_TIMEOUT = 20.0
 
 
 def supervise(
     start: TaskStart,
     schema_version: str | None,
     log: FilteringBoundLogger,
-    **task: Any,
+    *,
+    what: TaskInstance,
+    dag_rel_path: str | os.PathLike[str],
+    bundle_info: BundleInfo,
+    sentry_integration: str,
+    logger: FilteringBoundLogger | None,
+    **fields: Any,
 ) -> BaseCoordinator.ExecutionResult:
     """Once the JVM proxy has a JVM, a graceful stop treats the task as it would a Python one."""
-    connected = False
-
-    def before_start() -> None:
-        nonlocal connected
-        connected = True
-        start.before_start()
 
     def after_start(details: StartupDetails, pid: int) -> None:
         start.after_start(details.ti.id, details.ti_context, pid)
@@ -46,56 +50,67 @@ def supervise(
             running.enter_context(installed.graceful_stop())
 
     with contextlib.ExitStack() as running:
-        try:
-            process = _ProxyProcess.start(
-                command=start.proxy_run.command,
-                subprocess_schema_version=schema_version,
-                startup_timeout=_PROXY_STARTUP_TIMEOUT,
+        with contextlib.ExitStack() as on_error:
+            # Airflow's own start would wait for a child to connect over TCP, and search /proc to see who did.
+            proxy = start_proxy(start.proxy_run.proxy_dir.folder, installed.PROCESS_GROUP)
+            on_error.callback(proxy.kill)
+            _, _, comm, logs = proxy.sockets
+            start.before_start()
+            process = _ProxyProcess(
+                id=what.id,
+                pid=proxy.child.pid,
+                process=_subprocess.PopenTracker(proxy.child),
+                process_log=logger or structlog.get_logger(logger_name="task").bind(),
+                start_time=time.monotonic(),
+                stdin=comm,
+                subprocess_schema_version=None if schema_version == _newest_schema() else schema_version,
+                # Airflow only closes these.
+                comm_server=comm,
+                logs_server=logs,
                 proxy_run=start.proxy_run,
-                before_start=before_start,
                 after_start=after_start,
                 report=log.error,
                 inform=log.info,
-                **task,
+                **installed.PROCESS_FIELDS,
+                **fields,
             )
-        except (OSError, RuntimeError) as error:
-            if connected:
-                raise
-            message = f"The worker cannot start its JVM proxy process: {error}. Check the worker's load."
-            raise LaunchError(Reason.LINK_LOST, message) from None
-        return BaseCoordinator.ExecutionResult(process.wait(), process.final_state)
+            process._register_pipe_readers(*proxy.sockets, data={})
+            # Airflow starts the task instance in here.
+            process._on_child_started(
+                ti=what,
+                dag_rel_path=dag_rel_path,
+                bundle_info=bundle_info,
+                sentry_integration=sentry_integration,
+            )
+            on_error.pop_all()
+        exit_code = process.wait()
+    start_spare(installed.PROCESS_GROUP)
+    return BaseCoordinator.ExecutionResult(exit_code, process.final_state)
+
+
+def _newest_schema() -> str:
+    """Its messages need no migration, whose imports would take longer than a whole warm start."""
+    key = f"schema-{digest(_subprocess.__file__, os.stat(_subprocess.__file__).st_ctime_ns)}"
+    if kept := disk_cache.recall(key):
+        return kept[0].decode()
+    version = get_schema_version_migrator()._supervisor_version
+    disk_cache.keep(key, version.encode())
+    return version
 
 
 @attrs.define(kw_only=True)
 class _ProxyProcess(_subprocess._PopenActivitySubprocess):
     _proxy_run: ProxyRun
-    _before_start: Callable[[], None]
     _after_start: Callable[[StartupDetails, int], None]
     _report: Callable[..., object]
     _inform: Callable[..., object]
     _started: bool = False
 
-    def _on_child_started(self, **task: Any) -> None:
-        """Airflow starts the task instance in here, so a launch may still fail before it."""
-        with self._killed_on_error():
-            self._before_start()
-        super()._on_child_started(**task)
-
     def send_msg(self, msg: Any, *args: Any, **kwargs: Any) -> None:
         if isinstance(msg, StartupDetails):
             self._started = True
-            with self._killed_on_error():
-                self._after_start(msg, self.pid)
+            self._after_start(msg, self.pid)
         super().send_msg(msg, *args, **kwargs)
-
-    @contextlib.contextmanager
-    def _killed_on_error(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException:
-            # It would inherit a worker's ignoring of TERM, which Airflow tries first.
-            self._process.send_signal(signal.SIGKILL)
-            raise
 
     def update_task_state_if_needed(self) -> None:
         """Runs after the JVM proxy has exited, and before the log is uploaded."""
