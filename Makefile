@@ -43,7 +43,7 @@ crds: setup ## Generate the CRDs and the schema of jvmpods.yaml from the models
 	$(BIN)/python -m jvmpods_api.crd crds charts/jvmpods/files/crds
 	$(BIN)/python -m jvmpods_coordinator.config.bundle_file docs/jvmpods.schema.json
 
-preload: setup ## Build the warm pods' agent from its source
+preload: setup ## Build the sidecar's two JARs from their source
 	$(BIN)/python -m scripts.build_preload
 
 bench: setup ## Compare with the stock coordinator and KubernetesPodOperator; takes ARGS= and SDK=

@@ -82,6 +82,14 @@ CLAIMS = {
         "test_the_cache_verifies_uploads_and_serves_a_pod_only_its_own_jars",
         "test_the_sidecar_keeps_no_jar_with_another_sha256",
     ],
+    "is of the pod's own kind |": [
+        "test_an_archive_serves_only_what_made_it",
+        "test_only_a_chosen_pod_adds_an_archive_and_an_evicted_one_is_made_again",
+    ],
+    "can alter the class-data archive": [
+        "test_an_sdk_task_leaves_an_archive_for_later_cold_pods",
+        "test_without_one_the_jvm_gets_no_flag_of_ours_for_it",
+    ],
     "sends no credential to the issuer": [
         "test_the_default_install_finds_the_issuers_keys_and_says_when_it_cannot",
         "test_neither_the_api_server_nor_an_issuer_that_a_token_names_is_dialled",
