@@ -110,7 +110,8 @@ class TaskController:
         if plan.status.pod_uid:
             self._context.chosen[task.uid] = plan.status.pod_uid
             self._request_pool(task, memory)
-        await self._take_step(plan.step, ahead, memory)
+        if plan.step is Step.CLAIM_POD or self._pod_of(ahead) is None:
+            await self._take_step(plan.step, ahead, memory)
         return self._plan(ahead, memory)
 
     def _memory_of(self, task: Task) -> _Memory:
@@ -142,7 +143,7 @@ class TaskController:
         first = next((other for other in owned if task.status.reason is None and not other.delete_by), None)
         warm_pod = self._pools.pick_warm_pod(pool, task, now) if pool and may_claim else None
         if first:
-            # A cold one is adopted when its name turns out to be taken.
+            # The planner gives a cold one the same name again.
             warm_pod = None if first.name == names.cold_pod_name(task.name, 0) else first
         return TaskFacts(
             now=now,
