@@ -30,8 +30,10 @@ from jvmpods_link.transport.relay_address import RelayAddress
 
 _FETCH_TIMEOUT = 3.0
 """Seconds after which the JVM starts without. An archive seldom saves more."""
-_DELETION_TIMEOUT = 5.0
-_MAKE_TIMEOUT = 25.0
+_DELETION_TIMEOUT = 8.0
+"""Short of the time after which the operator would delete a pod that it meant to keep."""
+_MAKE_TIMEOUT = 120.0
+"""The kubelet ends it sooner, unless the pod has a long termination grace."""
 _SEPARATOR = b"\xff"
 """The entrypoint splits at this byte, which is in no UTF-8 text."""
 _FAULTS = (OSError, ValueError, KeyError, transfer.FileError)
@@ -71,13 +73,13 @@ class ClassArchive:
             return
         try:
             if self._fetched:
-                self._write("flags", runtime.flags_to_use(self._archive))
+                self._write("archive.flags", runtime.flags_to_use(self._archive))
                 self.used = True
             # Only PID 1 can be sure that it has ended all of the task's processes.
             elif self._mode == ArchiveMode.MAKE and runtime.is_pid_1:
                 self._write("check.args", runtime.arguments_to_check(self._archive))
                 self._write("archive.args", runtime.arguments_to_make(self._class_list, self._archive))
-                self._write("flags", runtime.flags_to_record(self._class_list))
+                self._write("archive.flags", runtime.flags_to_record(self._class_list))
                 self._recording = True
         except OSError as error:
             _log("The JVM starts with no class archive", error)

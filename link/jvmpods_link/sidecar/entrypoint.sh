@@ -91,10 +91,10 @@ exec 4>"$run/status" 3<"$run/control"
 IFS=' ' read -r jvmpods_word jvmpods_comm jvmpods_logs <&3 && [ "$jvmpods_word" = START ] || exit 143
 exec 5>"$run/stdout" 6>"$run/stderr"
 jvmpods_own_words=5
-if [ -f "$run/flags" ]; then
+if [ -f "$run/archive.flags" ]; then
   jvmpods_word=$1 jvmpods_own_words=4
   shift
-  set -- "$jvmpods_word" $(cat "$run/flags") "$@"
+  set -- "$jvmpods_word" $(cat "$run/archive.flags") "$@"
 fi
 
 start() {
