@@ -15,10 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import bare_tls
-from benchmarks.runner import CHART_VALUES
 from devenv import probe
 from devenv.cluster import Cluster
-from devenv.release import Release, temporary_release
+from devenv.release import WITH_ARCHIVES, Release, temporary_release
 from devenv.waiting import wait_for
 from jvmpods_api.models import Phase, Purpose
 from jvmpods_api.reasons import Diagnosis, Reason
@@ -39,7 +38,7 @@ def measure(cluster: Cluster, folder: Path, samples: int) -> dict[str, list[floa
     times: dict[str, list[float]] = {key: [] for key in ("copy", "floor", "sent", "cached", "volume")}
     source, scratch = folder / "bundle", folder / "bundle-copies"
     main = probe.write_jar(source / "main.jar")
-    with temporary_release(cluster, CHART_VALUES) as release:
+    with temporary_release(cluster, WITH_ARCHIVES) as release:
         volumes = [{"claim_name": cluster.claim(release.namespace, "bundle", source), "worker_path": source}]
         _launch(release, [main], 0, jar_volumes=volumes)
         for _ in range(samples):

@@ -19,12 +19,12 @@ import psutil
 from benchmarks import contenders, cpu
 from benchmarks.measure import peak_mib
 from benchmarks.result import Recorder
-from benchmarks.runner import CHART_VALUES, Runner, Turn, check_start, launch_record
+from benchmarks.runner import Runner, Turn, check_start, launch_record
 from benchmarks.workload import BURST, Workload
 from devenv.airflow.deployment import Airflow
 from devenv.airflow.rest import DagRun
 from devenv.cluster import Cluster
-from devenv.release import Release, temporary_release
+from devenv.release import WITH_ARCHIVES, Release, temporary_release
 from devenv.waiting import wait_for
 
 PARTS = ("start", "pod_operator", "traffic", "burst")
@@ -48,7 +48,7 @@ def measure(
     cluster: Cluster, workload: Workload, parts: Collection[str], usual: int, slow: int, recorder: Recorder
 ) -> None:
     with (
-        temporary_release(cluster, CHART_VALUES) as release,
+        temporary_release(cluster, WITH_ARCHIVES) as release,
         contenders.start_airflow(release, workload) as airflow,
     ):
         contest = _Contest(release, airflow, recorder, workload)

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from benchmarks.contenders import pod_operator_options
 from benchmarks.result import Recorder
-from benchmarks.runner import CHART_VALUES, CONFIG, Runner, Turn, check_start, launch_record
+from benchmarks.runner import CONFIG, Runner, Turn, check_start, launch_record
 from benchmarks.workload import POOL_SIZE
 from devenv.airflow.deployment import Airflow
 from devenv.airflow.settings import java_queue
 from devenv.cluster import Cluster
 from devenv.pipelines import copy_plain_jobs
-from devenv.release import Release, temporary_release
+from devenv.release import WITH_ARCHIVES, Release, temporary_release
 from devenv.site import COORDINATOR
 from devenv.tools import java_home
 
@@ -48,7 +48,7 @@ class _Jobs(Runner):
 
 def measure(cluster: Cluster, folder: Path, usual: int, slow: int, recorder: Recorder) -> None:
     """On an Airflow of its own: a worker that has run a stub task has made our imports already."""
-    with temporary_release(cluster, CHART_VALUES) as release:
+    with temporary_release(cluster, WITH_ARCHIVES) as release:
         _write_dags(release, folder)
         config = {**CONFIG, **java_queue(COORDINATOR, release.kwargs()), "core.parallelism": 1}
         with Airflow(folder / "airflow", bundle=folder / "dags", config=config) as airflow:

@@ -16,8 +16,6 @@ from devenv.release import Release
 from devenv.waiting import wait_for
 from jvmpods_api.names import IDLE, ROLE_LABEL
 
-CHART_VALUES = {"classArchives": {"enabled": True}}
-"""The chart's default, which the tests' releases turn off."""
 CONFIG = {
     "workers.min_heartbeat_interval": 5,
     # Parsing would take a core at random moments.

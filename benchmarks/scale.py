@@ -7,10 +7,9 @@ import resource
 import time
 
 from benchmarks.measure import peak_mib
-from benchmarks.runner import CHART_VALUES
 from benchmarks.simulated_tasks import TIMEOUT, SimulatedTasks, cpu_seconds, operator_process
 from devenv.cluster import Cluster
-from devenv.release import Release, temporary_release
+from devenv.release import WITH_ARCHIVES, Release, temporary_release
 from devenv.waiting import wait_for
 from jvmpods_api import names
 from jvmpods_api.kube.resources import Resource
@@ -19,7 +18,7 @@ from jvmpods_api.kube.resources import Resource
 def measure(cluster: Cluster, count: int, jars: int = 1) -> dict[str, float]:
     """Raise if a task is lost or not all were paired at once. A new operator makes the peak its own."""
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    with temporary_release(cluster, CHART_VALUES) as release:
+    with temporary_release(cluster, WITH_ARCHIVES) as release:
         operator = operator_process(release)
         calls, idle, cpu = _calls(release), peak_mib(operator.pid), cpu_seconds(operator)
         began = time.monotonic()

@@ -6,10 +6,9 @@ import asyncio
 import os
 import time
 
-from benchmarks.runner import CHART_VALUES
 from benchmarks.simulated_tasks import End, SimulatedTasks, cpu_seconds, operator_process
 from devenv.cluster import Cluster
-from devenv.release import Release, temporary_release
+from devenv.release import WITH_ARCHIVES, Release, temporary_release
 from jvmpods_link.protocol.messages import MAX_PAYLOAD, Channel
 
 _TASKS = 20
@@ -19,7 +18,7 @@ _TIMEOUT = 120
 
 def measure(cluster: Cluster, seconds: float = 5) -> dict[str, float]:
     """A message or a byte counts once on its way from one end to the other. A share is of one core."""
-    with temporary_release(cluster, CHART_VALUES) as release:
+    with temporary_release(cluster, WITH_ARCHIVES) as release:
         return asyncio.run(_measure(release, seconds))
 
 

@@ -16,7 +16,7 @@ from devenv.airflow.deployment import Airflow
 from devenv.airflow.rest import DagRun, Json, RestApi
 from devenv.cluster import Cluster, start_cluster
 from devenv.pipelines import ETL, JOBS, SALES, Pipelines, loaded_line, start_of
-from devenv.release import Release, install
+from devenv.release import WITH_ARCHIVES, Release, install
 from devenv.tools import ROOT, program
 from devenv.waiting import wait_for
 
@@ -79,7 +79,7 @@ def _demonstrate(stack: contextlib.ExitStack, example: str, *, keep: bool) -> No
         if joining:
             stack.callback(_remove_namespace, cluster, namespace)
     with _step(f"Installing the chart with Helm, in the namespace {namespace}"):
-        release = install(cluster, namespace)
+        release = install(cluster, namespace, WITH_ARCHIVES)
     home = ROOT / "build" / "demo" / namespace
     with _step(f"Starting Airflow, with its logs in {home.relative_to(ROOT)}"):
         config = pipelines.config(release)

@@ -18,6 +18,8 @@ from devenv.waiting import wait_for
 
 CHART = ROOT / "charts" / "jvmpods"
 WORKER_ACCOUNT = "airflow-worker"
+WITH_ARCHIVES = {"classArchives": {"enabled": True}}
+"""The chart's default, which `install` otherwise turns off."""
 
 _RELAY_PORT = 8443
 _METRICS_PORT = 8080

@@ -20,7 +20,7 @@ from devenv.faults.api_proxy import ApiProxy
 from devenv.faults.link_proxy import LinkProxy
 from devenv.probe import steps
 from devenv.probe.steps import Step
-from devenv.release import WORKER_ACCOUNT, temporary_release
+from devenv.release import WITH_ARCHIVES, WORKER_ACCOUNT, temporary_release
 from devenv.site import Site
 from devenv.waiting import wait_for
 
@@ -163,7 +163,7 @@ def soak(
 ) -> Result:
     began = time.monotonic()
     with contextlib.ExitStack() as stack:
-        values = {"replicas": 2, "workerGraceSeconds": faults.WORKER_GRACE}
+        values = {"replicas": 2, **WITH_ARCHIVES, "workerGraceSeconds": faults.WORKER_GRACE}
         release = stack.enter_context(temporary_release(cluster, values))
         api = stack.enter_context(contextlib.closing(ApiProxy(cluster)))
         links = [stack.enter_context(contextlib.closing(LinkProxy(release.relay_address))) for _ in range(2)]

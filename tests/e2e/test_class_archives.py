@@ -4,11 +4,12 @@ import pytest
 
 from devenv.java import compile_classes, write_jar
 from devenv.probe import steps
+from devenv.release import WITH_ARCHIVES
 from devenv.site import QUICK_JVM, start_record
 from devenv.tools import java_home
 from devenv.waiting import wait_for
 
-VALUES = {"classArchives": {"enabled": True}}
+VALUES = WITH_ARCHIVES
 LOGGED = [*QUICK_JVM, "-Xlog:class+load:/tmp/loaded:none"]
 FROM_AN_ARCHIVE = "source: shared objects file (top)"
 JOB = """package jobs;

@@ -8,7 +8,7 @@ import pytest
 
 from devenv.airflow.deployment import Airflow
 from devenv.airflow.settings import java_queue
-from devenv.release import temporary_release
+from devenv.release import WITH_ARCHIVES, temporary_release
 from devenv.site import COORDINATOR, QUICK_JVM
 from devenv.tools import ROOT, java_home
 from devenv.waiting import wait_for
@@ -44,7 +44,7 @@ def volume(tmp_path_factory):
 @pytest.fixture(scope="module")
 def release(volume, cluster):
     """In a namespace of its own, so that every pod there is accounted for."""
-    with temporary_release(cluster) as installed:
+    with temporary_release(cluster, WITH_ARCHIVES) as installed:
         yield installed
 
 

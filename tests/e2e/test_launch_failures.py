@@ -179,7 +179,7 @@ def test_the_pod_goes_when_the_worker_is_stopped_or_killed_while_it_waits(site, 
     for number, task in tasks.items():
         task.wait_for_log("Unschedulable")
         (proxy,) = psutil.Process(task.worker.pid).children()
-        (proxy_dir,) = (Path(word) for word in proxy.cmdline() if Path(word).name.startswith("jvmpods-"))
+        (proxy_dir,) = (Path(file.path).parent for file in proxy.open_files() if file.path.endswith("/lock"))
         task.worker.send_signal(number)
         assert task.worker.wait() == -number
         assert psutil.wait_procs([proxy], timeout=30)[1] == []

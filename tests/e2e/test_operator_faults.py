@@ -195,7 +195,12 @@ def test_a_warm_pod_that_is_lost_between_its_choice_and_its_claim_is_not_used(si
     site.run(warm_pods=1)
     (idle,) = site.wait_until_warm(1)
     wait_for(lambda: not site.release.tasks(), "the first task to go")
-    api.inject("^PATCH .*/jvmtasks/", then=lambda: site.cluster.delete("Pod", idle, site.namespace, grace=0))
+
+    def lose_it(body):
+        site.cluster.delete("Pod", idle, site.namespace, grace=0)
+        return body
+
+    api.inject(f"^PATCH .*/pods/{idle}", rewrite=lose_it)
     assert start_record(site.run(warm_pods=1))["pod"] != idle
 
 

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from devenv.java import compile_classes, write_jar
-from devenv.release import temporary_release
+from devenv.release import WITH_ARCHIVES, temporary_release
 from devenv.site import Site, start_record
 from devenv.tools import java_home
 
@@ -35,7 +35,7 @@ QUICK = ("arguments", "exception", "thread", "xcom", "properties", "boot-propert
 
 @pytest.fixture(scope="module")
 def release(cluster):
-    with temporary_release(cluster) as installed:
+    with temporary_release(cluster, WITH_ARCHIVES) as installed:
         yield installed
 
 

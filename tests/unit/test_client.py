@@ -162,7 +162,8 @@ def test_threads_can_load_one_kubeconfig_at_once(kubeconfig):
 
 def test_a_removed_temporary_folder_is_made_again(kubeconfig, scratch):
     scratch.rmdir()
-    assert Client(kubeconfig(token="t"), None, strict_tls=False).request("GET", "/") == {"token": "t"}
+    client = Client(kubeconfig(token="t", **inline_identity()), None, strict_tls=False)
+    assert client.request("GET", "/") == {"token": "t"}
     scratch.rmdir()
     disk_cache.keep("key", b"value")
     assert disk_cache.recall("key")[0] == b"value"

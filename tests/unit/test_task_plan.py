@@ -12,7 +12,7 @@ from jvmpods_operator.plan.task_facts import Step
 NAMED = {"podName": "pod", "start": "Cold", "reason": "PodStarting"}
 COLD = {**NAMED, "podUid": "pod"}
 WARM = {**COLD, "start": "Warm"}
-READY = {**COLD, "phase": "Ready", "reason": "JvmReady"}
+READY = {**COLD, "phase": "Ready", "reason": "JvmReady", "since": at(-1)}
 RUNNING = {**COLD, "phase": "Running", "reason": "Running"}
 WAITING = {**COLD, "reason": "WaitingForReference", "since": at(-60)}
 

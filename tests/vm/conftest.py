@@ -40,9 +40,12 @@ def cluster() -> Iterator[VmCluster]:
 
 
 @pytest.fixture(scope="module")
-def release(cluster: VmCluster) -> Iterator[Release]:
+def release(cluster: VmCluster, request: pytest.FixtureRequest) -> Iterator[Release]:
+    """With the chart values in the module's `VALUES`."""
     labels = {"pod-security.kubernetes.io/enforce": "restricted"}
-    with temporary_release(cluster, _VALUES, labels=labels) as installed:
+    with temporary_release(
+        cluster, _VALUES | getattr(request.module, "VALUES", {}), labels=labels
+    ) as installed:
         yield installed
 
 

@@ -41,7 +41,8 @@ def test_the_invariants_hold(history, first):
         world = history(seed)
         assert not world.broken, f"seed {seed}, after {[fault.__name__ for fault in world.happened]}"
         seen += world.seen
-    assert seen.keys() >= SITUATIONS
+    # One seed in thirty supersedes a worker, so not every batch does.
+    assert seen.keys() >= SITUATIONS - ({"superseded"} if first else set())
     assert len([field for field in Job._fields if seen[f"other {field}"]]) >= 3
 
 
