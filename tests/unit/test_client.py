@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 import ssl
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from ipaddress import ip_address
@@ -27,6 +29,7 @@ from jvmpods_api.kube.credentials import _from_library, load_credentials
 from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.reasons import LaunchError
 from jvmpods_coordinator import disk_cache
+from jvmpods_coordinator.launch.api_connections import ProxiedConnections, connections_for
 from jvmpods_coordinator.launch.client import Client
 from jvmpods_coordinator.temp_folder import private_folder
 
@@ -85,6 +88,18 @@ def test_an_old_ca_under_strict_checks_names_the_setting_that_mends_it(kubeconfi
     with pytest.raises(LaunchError, match=r"strict X\.509 checks.*strict_tls: false"):
         Client(path, None, strict_tls=True).request("GET", "/")
     assert Client(path, None, strict_tls=False).request("GET", "/") == {"token": "t"}
+
+
+def test_a_proxy_that_a_kubeconfig_names_is_used_and_explains_an_old_ca_too(kubeconfig, python_3_13):
+    credentials = load_credentials(kubeconfig(token="t"), None, strict_tls=True)
+    with pytest.raises(ssl.SSLCertVerificationError):
+        ProxiedConnections(credentials).send("GET", "/", None, {}, 10)
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        proxied = replace(credentials, proxy=f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        with pytest.raises(ConnectionError):
+            connections_for(proxied).send("GET", "/", None, {}, 0.1)
+        with proxy.accept()[0] as caller:
+            assert caller.recv(100).startswith(b"CONNECT 127.0.0.1:")
 
 
 def test_an_exec_plugin_is_asked_again_each_time_its_token_has_expired(kubeconfig, tmp_path):

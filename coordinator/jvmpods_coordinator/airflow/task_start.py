@@ -16,7 +16,6 @@ from jvmpods_coordinator.airflow.installation import task_deadline
 from jvmpods_coordinator.config.kwargs import Kwargs
 from jvmpods_coordinator.launch.boot_output import await_jvm
 from jvmpods_coordinator.launch.client import client_for
-from jvmpods_coordinator.launch.durable import Durability, Try
 from jvmpods_coordinator.launch.interruption import unwinding_on_signals
 from jvmpods_coordinator.launch.launcher import Launch
 from jvmpods_coordinator.launch.proxy_run import ProxyRun
@@ -76,6 +75,9 @@ class TaskStart:
         request, settings, self._started = self._request, self._request.settings, True
         if not settings.durable or request.instance is None:
             return
+        # Late, so that other tasks do not pay for the import.
+        from jvmpods_coordinator.launch.durable import Durability, Try
+
         arguments = json.dumps(context.model_dump(mode="json").get("arg_bindings"), sort_keys=True).encode()
         detach_timeout = settings.detach_timeout if context.should_retry else 0
         this_try = Try(

@@ -8,15 +8,14 @@ import ssl
 import time
 from functools import lru_cache
 
-import urllib3
-
 from jvmpods_api import __version__
-from jvmpods_api.kube.credentials import Credentials, NoCredentials, explain_tls_error, load_credentials
+from jvmpods_api.kube.credentials import NoCredentials, explain_tls_error, load_credentials
 from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.models import Json, RelayContact, digest
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator import disk_cache
 from jvmpods_coordinator.config.kwargs import Kwargs
+from jvmpods_coordinator.launch.api_connections import connections_for
 
 TIMEOUT = 10.0
 _LONGEST_IDLE = 60.0
@@ -53,28 +52,21 @@ class Client:
             "User-Agent": f"jvmpods-coordinator/{__version__}",
         }
         try:
-            response = self._pool.request(
-                method,
-                self._credentials.server + path,
-                body=None if body is None else json.dumps(body),
-                headers=headers,
-                timeout=urllib3.Timeout(total=timeout),
-                retries=False,
+            response = self._pool.send(
+                method, path, None if body is None else json.dumps(body), headers, timeout
             )
-        except urllib3.exceptions.HTTPError as error:
-            if error.args and isinstance(error.args[0], ssl.SSLCertVerificationError):
-                message = explain_tls_error(
-                    error.args[0], self._credentials.tls, "the kwarg strict_tls: false"
-                )
-                raise LaunchError(Reason.INVALID_CONFIG, message) from None
+        except ssl.SSLCertVerificationError as error:
+            message = explain_tls_error(error, self._credentials.tls, "the kwarg strict_tls: false")
+            raise LaunchError(Reason.INVALID_CONFIG, message) from None
+        except OSError as error:
             raise ApiError(0, f"no reply from the API server ({error})") from None
         if response.status == 401:
             # The kubeconfig may have been rewritten with a new token or certificate.
             self._load()
         if response.status >= 300:
-            raise ApiError.from_reply(response.status, response.data, response.headers.get("Retry-After"))
+            raise ApiError.from_reply(response.status, response.body, response.retry_after)
         try:
-            reply: Json = json.loads(response.data)
+            reply: Json = json.loads(response.body)
         except ValueError:
             raise ApiError(0, f"the reply of {self._credentials.server} is not JSON") from None
         return reply
@@ -86,10 +78,10 @@ class Client:
         kubeconfig, context, strict_tls = self._source
         try:
             self._credentials = load_credentials(kubeconfig, context, strict_tls=strict_tls)
-        except NoCredentials as error:
+            self._pool = connections_for(self._credentials)
+        except (NoCredentials, ValueError) as error:
             hint = "Mount the worker's service account token, or set `kubeconfig`."
             raise LaunchError(Reason.INVALID_CONFIG, f"{str(error).rstrip('.')}. {hint}") from None
-        self._pool = _open_pool(self._credentials)
 
 
 def client_for(kwargs: Kwargs) -> Client:
@@ -100,11 +92,3 @@ def client_for(kwargs: Kwargs) -> Client:
 def _client(pid: int, kubeconfig: str | None, context: str | None, strict_tls: bool) -> Client:
     """By process, since a forked child must not share its parent's connections."""
     return Client(kubeconfig, context, strict_tls)
-
-
-def _open_pool(credentials: Credentials) -> urllib3.PoolManager:
-    tls = credentials.tls
-    options = {"ssl_context": tls, "cert_reqs": tls.verify_mode, "server_hostname": credentials.tls_name}
-    if credentials.proxy:
-        return urllib3.ProxyManager(credentials.proxy, **options)  # type: ignore[arg-type]
-    return urllib3.PoolManager(**options)  # type: ignore[arg-type]

@@ -98,6 +98,7 @@ class JvmProxy:
             data = b""
         self._orphaned = not data
         self._session.write(Channel.COMM, data)
+        self._link.driver.flush()
 
     def _delivered(self, record: Data) -> None:
         if record.channel is Channel.EXIT:

@@ -118,7 +118,9 @@ class Sidecar:
         self._deliver()
         self._send_report()
         self._link.wait(min(_TURN, max(self._kill_at - time.monotonic(), 0.05)))
-        self._streams.refill()
+        # At once, since a call to Airflow waits for this and not for the rest of a turn.
+        self._deliver()
+        self._link.flush()
         if self._link.connection.connected:
             self._connected_at = time.monotonic()
 

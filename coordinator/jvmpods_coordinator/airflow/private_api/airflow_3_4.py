@@ -61,7 +61,8 @@ def resolve_bundle(info: BundleInfo, logger: FilteringBoundLogger) -> BaseDagBun
 
 
 def is_native_dag(dag_rel_path: str, bundle: str) -> bool:
-    return JavaCoordinator()._is_native_dag_file(dag_rel_path, bundle)
+    # Asking Airflow loads every Dag importer.
+    return not dag_rel_path.endswith(".py") and JavaCoordinator()._is_native_dag_file(dag_rel_path, bundle)
 
 
 def stub_command(roots: list[Path], main_class: str, bundle: str | None) -> JavaCommand:
