@@ -20,6 +20,8 @@ from tests.simulation.durable.world import DurableWorld
 from tests.simulation.world import simulate
 
 BATCH = 50
+QUICK = 50
+"""The first seed of the quick batch, which meets every situation. Few seeds supersede a worker."""
 SITUATIONS = {
     *("death", "freeze", "deferral", "no successor", "wrong secret"),
     *("joins", "superseded", "repeated lines", "output on the disk"),
@@ -33,7 +35,7 @@ def history(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "first", [0, *(pytest.param(first, marks=pytest.mark.slow) for first in range(BATCH, 1000, BATCH))]
+    "first", [pytest.param(n, marks=() if n == QUICK else pytest.mark.slow) for n in range(0, 1000, BATCH)]
 )
 def test_the_invariants_hold(history, first):
     seen = Counter()
@@ -41,8 +43,7 @@ def test_the_invariants_hold(history, first):
         world = history(seed)
         assert not world.broken, f"seed {seed}, after {[fault.__name__ for fault in world.happened]}"
         seen += world.seen
-    # One seed in thirty supersedes a worker, so not every batch does.
-    assert seen.keys() >= SITUATIONS - ({"superseded"} if first else set())
+    assert seen.keys() >= SITUATIONS - (set() if first == QUICK else {"superseded"})
     assert len([field for field in Job._fields if seen[f"other {field}"]]) >= 3
 
 

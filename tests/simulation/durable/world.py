@@ -123,8 +123,8 @@ class DurableWorld(World):
         elif way == "freeze" and worker.pod:
             # Airflow gives its try up. It comes back, and runs until its next heartbeat is refused.
             worker.replaced = True
-            worker.frozen_until = worker.cut_until = monotonic() + self.rng.uniform(2, 10)
-            worker.dies_at = worker.frozen_until + self.rng.uniform(0, 15)
+            worker.frozen_until = worker.cut_until = monotonic() + self.rng.uniform(1, 10)
+            worker.dies_at = worker.frozen_until + self.rng.uniform(0, 8)
         else:
             worker.kill()
 
