@@ -293,7 +293,7 @@ spec:
                 description: Whether another try could succeed, once the phase is Failed.
               podName:
                 type: string
-                description: Recorded before the pod is created or claimed.
+                description: Of the pod that has the task, or is to get it.
               podUid:
                 type: string
               node:

@@ -229,7 +229,7 @@ class TaskStatus(Model):
     retryable: bool | None = None
     """Whether another try could succeed, once the phase is Failed."""
     pod_name: str | None = None
-    """Recorded before the pod is created or claimed."""
+    """Of the pod that has the task, or is to get it."""
     pod_uid: str | None = None
     node: str | None = None
     start: Start | None = None
