@@ -41,7 +41,7 @@ test-vm: setup ## Test the image and the pod on a real kubelet in QEMU; needs ro
 
 crds: setup ## Generate the CRDs and the schema of jvmpods.yaml from the models
 	$(BIN)/python -m jvmpods_api.crd crds charts/jvmpods/files/crds
-	$(BIN)/python -m jvmpods_coordinator.config.bundle_file docs/jvmpods.schema.json
+	$(BIN)/python -m jvmpods_coordinator.config.bundle_schema docs/jvmpods.schema.json
 
 preload: setup ## Build the sidecar's two JARs from their source
 	$(BIN)/python -m scripts.build_preload

@@ -1,6 +1,6 @@
 """`JvmTask` and `JvmPool`. The CRDs are generated from these models, docstrings included."""
 
-from __future__ import annotations
+# No postponed annotations: each new worker process would have pydantic compile every one from text.
 
 import hashlib
 import json

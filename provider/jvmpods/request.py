@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -43,7 +42,7 @@ def job_config(operator: JvmOperator, kwargs: Kwargs, bundle: DagBundle) -> Reso
     config = resolve_config(kwargs, context, top, bundle_root=bundle.root)
     # Operators that differ in these must not take each other's pools for older deploys of their own.
     own = [operator.jar, operator.classpath, top.model_dump(mode="json", exclude_unset=True)]
-    return replace(config, matches=[*config.matches, {"job": own}])
+    return config._replace(matches=[*config.matches, {"job": own}])
 
 
 def job_request(

@@ -8,7 +8,7 @@ import yaml
 
 from devenv.rendered import env, task
 from devenv.tools import ROOT
-from jvmpods_coordinator.config import bundle_file
+from jvmpods_coordinator.config import bundle_file, bundle_schema
 from tests.chart.test_docs import blocks, page
 
 SCHEMA = json.loads((ROOT / "docs/jvmpods.schema.json").read_text())
@@ -126,7 +126,7 @@ def test_it_may_name_an_account_and_a_secret(render, write):
 
 
 def test_the_committed_schema_is_current():
-    assert bundle_file.json_schema() == SCHEMA, "Run `make crds`"
+    assert bundle_schema.json_schema() == SCHEMA, "Run `make crds`"
 
 
 def test_the_manuals_examples_suit_both_the_schema_and_the_reader(write):

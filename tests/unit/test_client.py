@@ -11,7 +11,6 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from ipaddress import ip_address
@@ -95,7 +94,7 @@ def test_a_proxy_that_a_kubeconfig_names_is_used_and_explains_an_old_ca_too(kube
     with pytest.raises(ssl.SSLCertVerificationError):
         ProxiedConnections(credentials).send("GET", "/", None, {}, 10)
     with socket.create_server(("127.0.0.1", 0)) as proxy:
-        proxied = replace(credentials, proxy=f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        proxied = credentials._replace(proxy=f"http://127.0.0.1:{proxy.getsockname()[1]}")
         with pytest.raises(ConnectionError):
             connections_for(proxied).send("GET", "/", None, {}, 0.1)
         with proxy.accept()[0] as caller:

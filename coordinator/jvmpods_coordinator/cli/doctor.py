@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import click
@@ -188,7 +187,7 @@ class _Doctor:
         return f"Reached {self._pinged.relay.url} over verified TLS."
 
     def _sidecar(self) -> str:
-        request = replace(self._ping, purpose=Purpose.PROBE)
+        request = self._ping._replace(purpose=Purpose.PROBE)
         return check_login(
             TaskHandle(self._client, request),
             self._source.kwargs.relay_url,

@@ -1,6 +1,6 @@
 """The coordinator's kwargs. docs/configuration.md says what each means."""
 
-from __future__ import annotations
+# No postponed annotations: each new worker process would have pydantic compile every one from text.
 
 import difflib
 import os

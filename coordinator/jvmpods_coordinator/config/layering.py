@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
 
 from jvmpods_api.models import Json
 from jvmpods_api.pod.merge import merge
@@ -16,15 +16,13 @@ from jvmpods_coordinator.config.kwargs import Kwargs, Layers, Match, Override, P
 from jvmpods_coordinator.config.origins import Layer, Origins
 
 
-@dataclass(frozen=True)
-class DagBundle:
+class DagBundle(NamedTuple):
     name: str | None
     root: Path | None
     """The folder of the run's own version, if the worker can reach it."""
 
 
-@dataclass(frozen=True)
-class MatchContext:
+class MatchContext(NamedTuple):
     """What overrides are matched against. A parse has only a bundle and a JAR."""
 
     bundle: str | None = None
@@ -35,8 +33,7 @@ class MatchContext:
     """Of a native Dag, as a path within the bundle."""
 
 
-@dataclass(frozen=True)
-class ResolvedConfig:
+class ResolvedConfig(NamedTuple):
     settings: PodKwargs
     """The last word on each kwarg. Those that are merged are to be read from `template`."""
     template: Json

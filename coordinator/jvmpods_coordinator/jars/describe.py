@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import os
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from jvmpods_api.models import MAX_JARS, Jar, JarVolume, JobKind, digest
 from jvmpods_api.reasons import LaunchError, Reason
@@ -17,8 +17,7 @@ IMAGE_PREFIX = "image:"
 _QUICK_TO_HASH = 256 * 1024
 
 
-@dataclass(frozen=True)
-class JavaCommand:
+class JavaCommand(NamedTuple):
     """What would have run on the worker. An entry of the classpath may start with `IMAGE_PREFIX`."""
 
     classpath: list[str]
@@ -32,14 +31,12 @@ class JavaCommand:
     """For files that a manifest names, which the JVM looks for under those names."""
 
 
-@dataclass(frozen=True)
-class Manifest:
+class Manifest(NamedTuple):
     main_class: str | None
     schema_version: str | None
 
 
-@dataclass(frozen=True)
-class JarSet:
+class JarSet(NamedTuple):
     jars: list[Jar]
     volumes: list[JarVolume]
     to_send: dict[str, str]

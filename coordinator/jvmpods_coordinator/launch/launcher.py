@@ -6,8 +6,7 @@ import contextlib
 import random
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.models import Phase, RelayContact, TaskStatus
@@ -27,8 +26,7 @@ _REPORT_WAITS_AFTER = 2.0
 _LONGEST_PAUSE = 2.0
 
 
-@dataclass(frozen=True)
-class LaunchDeadline:
+class LaunchDeadline(NamedTuple):
     """How long a launch may take, and what to say when it has."""
 
     seconds: float

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from jvmpods_api.models import Instance, PodRecipe, PoolRequest, Purpose, digest
@@ -29,8 +28,7 @@ class RecipeInputs(NamedTuple):
     jars: JarSet
 
 
-@dataclass(frozen=True)
-class LaunchRequest:
+class LaunchRequest(NamedTuple):
     purpose: Purpose
     name_hint: str
     recipe: PodRecipe

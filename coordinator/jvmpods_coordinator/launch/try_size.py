@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from decimal import Decimal
 from urllib.parse import urlencode
 
@@ -37,7 +36,7 @@ def sized_for_try(request: LaunchRequest, client: Client, log: FilteringBoundLog
     limit = limit_of(task_container(request.recipe.template), "memory")
     if settings.oom_retry_memory and limit and instance:
         kept = max(settings.failed_pod_ttl, RECORD_SECONDS)
-        request = replace(request, settings=settings.model_copy(update={"failed_pod_ttl": kept}))
+        request = request._replace(settings=settings.model_copy(update={"failed_pod_ttl": kept}))
         if "failed_pod_ttl" in settings.model_fields_set and settings.failed_pod_ttl < kept:
             log.info("For `oom_retry_memory`, a failed JvmTask stays for a day instead of `failed_pod_ttl`.")
         earlier = _earlier_tries(request, instance, client, log)
@@ -117,8 +116,8 @@ def _after_lack_of_memory(
     if asked := (task_container(config.template)["resources"].get("requests") or {}).get("memory"):
         scaled = _mebibytes(round(parse_quantity(str(asked)) * factor, 3))
         resources["requests"] = {"memory": min(limit, scaled, key=parse_quantity)}
-    larger = replace(
-        config, template=merge(config.template, with_task_container(resources=resources), keep_nulls=True)
+    larger = config._replace(
+        template=merge(config.template, with_task_container(resources=resources), keep_nulls=True)
     )
     # The usual recipe has given its warnings.
     recipe = build_recipe(larger, command, jars, lambda _: None)
@@ -126,7 +125,7 @@ def _after_lack_of_memory(
     log.info(f"{cause}, so this one gets {limit} instead of {usual} (`oom_retry_memory` is {most}).{cold}")
     if (chosen := _chosen_heap(request)) and is_fixed_size(chosen[0]):
         log.warning(f"The heap stays at {chosen[0]}, which {chosen[1]} sets. Remove that to let it grow too.")
-    return replace(request, recipe=recipe, warm=None)
+    return request._replace(recipe=recipe, warm=None)
 
 
 def _mebibytes(size: Decimal) -> str:

@@ -10,8 +10,8 @@ import tempfile
 import threading
 import urllib.request
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from jvmpods_api.kube.static_kubeconfig import read_static_login
@@ -25,8 +25,7 @@ class NoCredentials(Exception):
     pass
 
 
-@dataclass(frozen=True)
-class Credentials:
+class Credentials(NamedTuple):
     server: str
     tls: ssl.SSLContext
     namespace: str

@@ -25,7 +25,7 @@ def read_static_login(path: str, context: str | None) -> StaticLogin | None:
     """Return None for any other, a faulty one too: the library reads those, and says what is wrong."""
     try:
         with open(os.path.expanduser(path), "rb") as file:
-            document = yaml.safe_load(file)
+            document = yaml.load(file, yaml.CSafeLoader)
         chosen = _named(document, "context", context or document["current-context"])
         cluster, user = (_named(document, kind, chosen[kind]) for kind in ("cluster", "user"))
         if not (cluster.keys() <= _CLUSTER_KEYS and user.keys() in _USER_KEYS):

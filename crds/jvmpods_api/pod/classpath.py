@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import posixpath
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from jvmpods_api.models import Jar, JarVolume, Json, PodRecipe
 from jvmpods_api.pod.template import TemplateError, is_reserved_path
 from jvmpods_link.protocol.constants import RUN_DIR, SENT_JARS_DIR, VOLUMES_DIR
 
 
-@dataclass(frozen=True)
-class PlacedJar:
+class PlacedJar(NamedTuple):
     entry: str
     """On the classpath."""
     for_sidecar: Json | None
