@@ -9,8 +9,11 @@ from devenv.node.tasks import spawn
 
 Address = tuple[str, int]
 
+_BUFFER = memoryview(bytearray(256 * 1024))
+"""For all connections. asyncio would allocate one of this size for each read, however small."""
 
-class _End(asyncio.Protocol):
+
+class _End(asyncio.BufferedProtocol):
     transport: asyncio.Transport
     peer: _End | None = None
     _ended = False
@@ -19,8 +22,11 @@ class _End(asyncio.Protocol):
         self.transport = transport
         self.peer.peer = self
 
-    def data_received(self, data: bytes) -> None:
-        self.peer.transport.write(data)
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return _BUFFER
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self.peer.transport.write(bytes(_BUFFER[:nbytes]))
 
     def eof_received(self) -> bool:
         self._ended = True
