@@ -43,7 +43,7 @@ def relay():
 def test_a_path_that_cannot_be_written_fails_at_once(relay, tmp_path, name, words):
     (tmp_path / "file").touch()
     with pytest.raises(NotPrepared, match=words) as raised:
-        prepare([{"path": f"{tmp_path}/{name}", "sha256": DIGEST}], relay)
+        prepare([{"path": f"{tmp_path}/{name}", "sha256": DIGEST}], Client(relay))
     assert raised.value.cause is Cause.JAR_TRANSFER
 
 
@@ -54,7 +54,7 @@ def test_a_download_is_repeated_after_a_refusal_and_after_a_break(relay, tmp_pat
         b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n3\r\nj",
     ]
     path = tmp_path / ("n" * 255)
-    prepare([{"path": str(path), "sha256": DIGEST}], relay)
+    prepare([{"path": str(path), "sha256": DIGEST}], Client(relay))
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == {path: b"jar"}
 
 
@@ -76,6 +76,16 @@ def test_one_connection_serves_until_an_answer_is_left_unread(relay):
         client.request("GET", "/")
         response = client.request("GET", "/")
         assert (response.headers["x-name"], response.read()) == ("v", b"next")
+
+
+def test_a_connection_is_given_away_only_if_it_can_take_another_request(relay):
+    with Client(relay) as client:
+        client.request("GET", "/").read()
+        connection = client.detach()
+        assert client.detach() is None
+        client.request("GET", "/")
+        assert client.detach() is None
+    assert connection.send(b"next") == 4
 
 
 @pytest.mark.parametrize(

@@ -30,10 +30,10 @@ def main(arguments: list[str]) -> None:
     from jvmpods_link.sidecar.boot import Boot
 
     boot = Boot(jvm, jars, settings["relayUrl"], archive)
-    boot.try_briefly()
+    connection = boot.try_briefly()
     from jvmpods_link.sidecar.lifecycle import Sidecar
 
-    Sidecar(settings, jars, jvm, boot).run()
+    Sidecar(settings, jars, jvm, boot).run(connection)
 
 
 def _place(path: str) -> None:

@@ -1,16 +1,21 @@
-"""Starts the JVM once it has its JARs and its class archive, which are fetched side by side."""
+"""Starts the JVM once it has its JARs and its class archive.
+
+A TLS handshake costs about as much as a small JAR, so one connection brings both and then carries the link.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import ssl
 import time
 
 from jvmpods_link.protocol.constants import RUN_DIR, TRUST_DIR, Role
 from jvmpods_link.sidecar.class_archive import ClassArchive
-from jvmpods_link.sidecar.jars import Jar, fix_time
+from jvmpods_link.sidecar.jars import Jar
 from jvmpods_link.sidecar.jvm import Jvm
 from jvmpods_link.sidecar.preparation import NotPrepared, prepare
 from jvmpods_link.transport.background import Background
+from jvmpods_link.transport.http_client import Client
 from jvmpods_link.transport.poller import Poller
 from jvmpods_link.transport.relay_address import RelayAddress
 
@@ -24,40 +29,47 @@ class Boot:
             relay_url, Role.SIDECAR, lambda: _read_trust("ca.crt"), lambda: _read_trust("token")
         )
         self.archive = ClassArchive(archive_mode, RUN_DIR, jvm, address) if archive_mode else None
+        self.waiting_for_jars = not jvm.released
         self._jvm = jvm
-        self._jars = None if jvm.released else Background(lambda: _prepare(jars, address), self.poller)
-        self._fetch = Background(self.archive.fetch, self.poller) if self.archive else None
+        self._client = Client(address)
+        self._link_can_wait = True
+        self._fetch = None if jvm.released else Background(lambda: self._fetch_all(jars), self.poller)
 
-    @property
-    def waiting_for_jars(self) -> bool:
-        return self._jars is not None and not self._jars.done
+    def try_briefly(self) -> ssl.SSLSocket | None:
+        """Most fetches are quick, and quicker still while the sidecar does nothing else.
 
-    def try_briefly(self) -> None:
-        """Most fetches are quick, and quicker still while the sidecar does nothing else."""
+        Return their connection, if they are done with it.
+        """
         deadline = time.monotonic() + _HEAD_START
         # A later `advance` raises it again.
         with contextlib.suppress(NotPrepared):
             while not self._jvm.released and (left := deadline - time.monotonic()) > 0:
                 self.poller.wait(left)
                 self.advance()
+        self._link_can_wait = False
+        return self._client.detach() if self._fetch and self._fetch.done else None
 
     def advance(self) -> None:
         """Start the JVM if it is time. Raise `NotPrepared` if it never will be."""
-        if self._jvm.released or self._jars is None or not self._jars.done:
+        if self._jvm.released or self._fetch is None:
             return
-        self._jars.result()
-        if self.archive and self._fetch:
-            if not (self._fetch.done or self.archive.overdue):
-                return
+        if self._fetch.done:
+            self._fetch.result()
+        elif not (self.archive and self.archive.overdue):
+            return
+        if self.archive:
             self.archive.set_flags()
         self._jvm.start()
 
-
-def _prepare(jars: list[Jar], address: RelayAddress) -> None:
-    prepare(jars, address)
-    for jar in jars:
-        if "sha256" in jar:
-            fix_time(jar["path"])
+    def _fetch_all(self, jars: list[Jar]) -> None:
+        try:
+            prepare(jars, self._client)
+            self.waiting_for_jars = False
+            if self.archive:
+                self.archive.fetch(self._client)
+        finally:
+            if not self._link_can_wait:
+                self._client.close()
 
 
 def _read_trust(name: str) -> str:

@@ -55,7 +55,7 @@ class ClassArchive:
     def overdue(self) -> bool:
         return self._asked_at is not None and time.monotonic() - self._asked_at > _FETCH_TIMEOUT
 
-    def fetch(self) -> None:
+    def fetch(self, client: Client) -> None:
         """Blocks until the task's container has started."""
         assert self._jvm.runtime_fifo is not None
         try:
@@ -63,7 +63,7 @@ class ClassArchive:
             if runtime.can_share:
                 self._runtime = runtime
                 if self._mode == ArchiveMode.FETCH:
-                    self._ask(runtime)
+                    self._ask(client, runtime)
         except _FAULTS as error:
             _log("No class archive was fetched", error)
 
@@ -117,16 +117,15 @@ class ClassArchive:
         except _FAULTS as error:
             _log("The class archive was not sent", error)
 
-    def _ask(self, runtime: JavaRuntime) -> None:
+    def _ask(self, client: Client, runtime: JavaRuntime) -> None:
         self._asked_at = time.monotonic()
-        with Client(self._address) as client:
-            response = client.request("GET", ARCHIVE_PATH, headers=_headers(runtime))
-            answer = response.headers.get(ARCHIVE_HEADER.lower())
-            if response.status == 200:
-                transfer.store(response, answer or "", self._archive)
-                self._fetched = True
-            else:
-                self._mode = answer
+        response = client.request("GET", ARCHIVE_PATH, headers=_headers(runtime))
+        answer = response.headers.get(ARCHIVE_HEADER.lower())
+        if response.status == 200:
+            transfer.store(response, answer or "", self._archive)
+            self._fetched = True
+        else:
+            self._mode = answer
 
     def _write(self, name: str, words: list[str]) -> None:
         """Whole or not at all: on a full disk, half a flag would stop the JVM."""

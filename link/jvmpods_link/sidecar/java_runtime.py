@@ -56,8 +56,9 @@ class JavaRuntime:
     @property
     def can_share(self) -> bool:
         flags = f" {' '.join(self._flags)} "
+        names = {line.split(" ", 3)[-1] for line in self._jars}
         # The JVM archives nothing that comes after a folder of classes.
-        folders = any(f"directory:{entry}" in self._names() for entry in self._classpath.split(":"))
+        folders = any(f"directory:{entry}" in names for entry in self._classpath.split(":"))
         return self._version >= _OLDEST_JAVA and not folders and not any(sign in flags for sign in _RULE_OUT)
 
     def flags_to_use(self, archive: str) -> list[str]:
@@ -95,9 +96,6 @@ class JavaRuntime:
             "dev.jvmpods.Archive",
             class_list,
         ]
-
-    def _names(self) -> set[str]:
-        return {line.split(" ", 3)[-1] for line in self._jars}
 
 
 def _root_mount(mounts: str) -> str:

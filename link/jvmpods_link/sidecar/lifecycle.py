@@ -10,6 +10,7 @@ import json
 import math
 import os
 import signal
+import ssl
 import time
 from functools import partial
 from typing import Any
@@ -74,7 +75,8 @@ class Sidecar:
         self._logged_problem = ""
         self._poller.on_signal(signal.SIGTERM, self._terminate)
 
-    def run(self) -> None:
+    def run(self, opened: ssl.SSLSocket | None) -> None:
+        self._link.connection.dial(opened)
         while not self._jvm.ended:
             self._advance()
             if not self._jvm.ended:

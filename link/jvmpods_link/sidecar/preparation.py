@@ -6,9 +6,8 @@ import threading
 import time
 
 from jvmpods_link.protocol.constants import Cause
-from jvmpods_link.sidecar.jars import Jar, first_mismatch
+from jvmpods_link.sidecar.jars import Jar, first_mismatch, fix_time
 from jvmpods_link.transport.http_client import Client
-from jvmpods_link.transport.relay_address import RelayAddress
 from jvmpods_link.transport.transfer import PARALLEL_TRANSFERS, FileError, download
 
 _SYNC_TIMEOUT = 15.0
@@ -21,9 +20,9 @@ class NotPrepared(Exception):
         self.cause = cause
 
 
-def prepare(jars: list[Jar], address: RelayAddress) -> None:
+def prepare(jars: list[Jar], client: Client) -> None:
     if sent := [jar for jar in jars if "sha256" in jar]:
-        _fetch_all(sent, address)
+        _fetch_all(sent, client)
     deadline = time.monotonic() + _SYNC_TIMEOUT
     while mismatch := first_mismatch(jars):
         if time.monotonic() >= deadline:
@@ -31,24 +30,27 @@ def prepare(jars: list[Jar], address: RelayAddress) -> None:
         time.sleep(_PAUSE)
 
 
-def _fetch_all(jars: list[Jar], address: RelayAddress) -> None:
+def _fetch_all(jars: list[Jar], client: Client) -> None:
     # In the order in which the worker sends them.
     remaining = iter(jars)
     errors: list[Exception] = []
 
-    def work() -> None:
+    def work(through: Client) -> None:
         try:
-            with Client(address) as client:
-                for jar in remaining:
-                    _fetch(client, jar, errors)
+            for jar in remaining:
+                _fetch(through, jar, errors)
         except Exception as error:
             errors.append(error)
 
+    def assist() -> None:
+        with Client(client.address) as own:
+            work(own)
+
     # Not a ThreadPoolExecutor: its threads would keep a dismissed sidecar from exiting.
-    others = [threading.Thread(target=work, daemon=True) for _ in jars[1:PARALLEL_TRANSFERS]]
+    others = [threading.Thread(target=assist, daemon=True) for _ in jars[1:PARALLEL_TRANSFERS]]
     for thread in others:
         thread.start()
-    work()
+    work(client)
     for thread in others:
         thread.join()
     if errors:
@@ -65,4 +67,5 @@ def _fetch(client: Client, jar: Jar, errors: list[Exception]) -> None:
         except OSError:
             time.sleep(_PAUSE)
         else:
+            fix_time(jar["path"])
             return

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-import socket
+import ssl
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Self
 
@@ -72,8 +72,8 @@ class Client:
     """One thread's requests. It keeps its connection for as long as each answer is read to the end."""
 
     def __init__(self, address: RelayAddress) -> None:
-        self._address = address
-        self._connection: tuple[socket.socket, io.BufferedReader] | None = None
+        self.address = address
+        self._connection: tuple[ssl.SSLSocket, io.BufferedReader] | None = None
         self._identity: dict[str, str] = {}
         self._last: Response | None = None
 
@@ -89,7 +89,7 @@ class Client:
         """A body needs its Content-Length among the headers. Raise `Refused` for any answer but 2xx."""
         try:
             connection, stream = self._connect()
-            fields = {"Host": self._address.host, **self._identity, **(headers or {})}
+            fields = {"Host": self.address.host, **self._identity, **(headers or {})}
             connection.sendall(request_head(method, path, fields))
             for block in body:
                 connection.sendall(block)
@@ -107,12 +107,24 @@ class Client:
             part.close()
         self._connection = self._last = None
 
-    def _connect(self) -> tuple[socket.socket, io.BufferedReader]:
+    def detach(self) -> ssl.SSLSocket | None:
+        """Give the connection away, if there is one that can take another request."""
+        self._close_if_spent()
+        if self._connection is None:
+            return None
+        (connection, stream), self._connection, self._last = self._connection, None, None
+        stream.close()
+        return connection
+
+    def _close_if_spent(self) -> None:
         if self._last and (not self._last.ended or self._last.headers.get("connection") == "close"):
             self.close()
+
+    def _connect(self) -> tuple[ssl.SSLSocket, io.BufferedReader]:
+        self._close_if_spent()
         if self._connection is None:
-            self._identity = self._address.headers()
-            connection = self._address.connect()
+            self._identity = self.address.headers()
+            connection = self.address.connect()
             connection.settimeout(_STALL_TIMEOUT)
             self._connection = connection, connection.makefile("rb")
         return self._connection

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from jvmpods_link.protocol.constants import LINK_PATH
 from jvmpods_link.transport.http_client import request_head
-from jvmpods_link.transport.relay_address import Refused, RelayAddress
+from jvmpods_link.transport.relay_address import DIAL_TIMEOUT, Refused, RelayAddress
 from jvmpods_link.transport.websocket_frames import BINARY, CLOSE, PING, PONG, Unwrapper, wrap
 
 _TLS_RECORD = 16 * 1024
@@ -19,11 +19,13 @@ _REFUSAL_LIMIT = 2000
 
 
 class WebSocket:
-    def __init__(self, address: RelayAddress) -> None:
+    def __init__(self, address: RelayAddress, opened: ssl.SSLSocket | None = None) -> None:
+        """`opened` is an idle HTTP connection to that address, which spares a TLS handshake."""
         self._unsent: deque[memoryview] = deque()
         self._unwrapper = Unwrapper()
-        self._socket = address.connect()
+        self._socket = opened or address.connect()
         try:
+            self._socket.settimeout(DIAL_TIMEOUT)
             self._socket.sendall(_request(address))
             self._unwrapper.feed(_await_upgrade(self._socket))
         except BaseException:
