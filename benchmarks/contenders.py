@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import shlex
 import subprocess
+import sys
+from pathlib import Path
 
 from benchmarks.runner import CONFIG
 from benchmarks.workload import BURST, POOL_SIZE, Workload
@@ -27,6 +30,7 @@ def start_airflow(release: Release, workload: Workload) -> Airflow:
             {**local, "jvm_args": [f"-XX:DumpLoadedClassList={workload.folder}/classes"]},
         ),
         "local_archive": ("Local", {**local, "jvm_args": with_archive}),
+        "bare_hops": ("Local", {"java_executable": _java_behind_hops(workload)}),
         "warm": ("Pods", {**pods, "warm_pods": POOL_SIZE}),
         "cold": ("Pods", pods),
         "cold_first": ("NewRecipes", pods),
@@ -43,6 +47,14 @@ def start_airflow(release: Release, workload: Workload) -> Airflow:
     }
     env = {"BENCH_NOTES": str(workload.notes), "PYTHONPATH": str(ROOT)}
     return Airflow(workload.folder / "airflow", bundle=workload.bundle, config=config, env=env)
+
+
+def _java_behind_hops(workload: Workload) -> Path:
+    command = [sys.executable, "-m", "benchmarks.bare_hops", str(java_home() / "bin" / "java")]
+    script = workload.folder / "java-behind-hops"
+    script.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+    script.chmod(0o755)
+    return script
 
 
 def make_local_archive(workload: Workload) -> None:

@@ -5,10 +5,8 @@ from __future__ import annotations
 import json
 import math
 import os
-import socket
 import statistics
 import threading
-import time
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -16,7 +14,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks import contenders, cpu
+from benchmarks import bare_pod, contenders, cpu
 from benchmarks.measure import peak_mib
 from benchmarks.result import Recorder
 from benchmarks.runner import Runner, Turn, check_start, launch_record
@@ -55,9 +53,9 @@ def measure(
         contest.warm_up()
         turns = [
             *(Turn("start", contest.start, name, usual) for name in (*_LOCAL, *_IN_PODS)),
-            Turn("start", contest.bare_pod, "bare_pod", usual),
+            *(Turn("start", contest.bare_pod, name, usual) for name in ("bare_pod", "bare_sent")),
             *(Turn("pod_operator", contest.whole_task, name, slow) for name in ("pod_operator", "local")),
-            *(Turn("traffic", contest.calls, name, usual) for name in ("local", "pod")),
+            *(Turn("traffic", contest.calls, name, 2 * usual) for name in ("local", "floor", "pod")),
             *(Turn("traffic", contest.xcom, name, slow) for name in ("local", "pod")),
             *(Turn("burst", contest.burst, name, math.ceil(usual / 2)) for name in ("burst", "burst_local")),
         ]
@@ -119,24 +117,8 @@ class _Contest(Runner):
             self._add_cpu("local_after_connecting", readings, note["connected"], first_line, note["worker"])
 
     def bare_pod(self, contender: str) -> None:
-        with (
-            socket.create_server(("127.0.0.1", 0)) as comm,
-            socket.create_server(("127.0.0.1", 0)) as logs,
-            cpu.recording(list(self._processes)) as readings,
-        ):
-            flags = [
-                f"--{name}=127.0.0.1:{s.getsockname()[1]}" for name, s in (("comm", comm), ("logs", logs))
-            ]
-            java = ["java", "-classpath", "/jars/bench.jar", self._workload.main_class, *flags]
-            pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "bare-"}}
-            pod["spec"] = contenders.pod_spec(self._release, java)
-            began = time.time()
-            made = self._cluster.create(pod, self._release.namespace)
-            for listener in (comm, logs):
-                listener.settimeout(60)
-            with comm.accept()[0], logs.accept()[0]:
-                connected = time.time()
-                self._cluster.delete("Pod", made["metadata"]["name"], self._release.namespace, grace=0)
+        with cpu.recording(list(self._processes)) as readings:
+            began, connected = bare_pod.start(self._release, self._workload, sent=contender == "bare_sent")
         self._add("start_ms", contender, connected - began)
         self._add_cpu(contender, readings, began, connected)
 

@@ -54,8 +54,10 @@ class Recorder:
         medians = {
             key: {name: found["median"] for name, found in named.items()} for key, named in spread.items()
         }
-        if {"bare_pod", "local_after_connecting"} <= (start := medians.get("start_ms", {})).keys():
-            start["cold_floor"] = round(start["bare_pod"] + start["local_after_connecting"], 1)
+        start = medians.get("start_ms", {})
+        for floor, pod in (("cold_floor", "bare_pod"), ("sent_floor", "bare_sent")):
+            if {pod, "local_after_connecting"} <= start.keys():
+                start[floor] = round(start[pod] + start["local_after_connecting"], 1)
         return {
             **self.facts,
             "failures": self._failures,

@@ -39,7 +39,11 @@ _TASKS = {
         "warm": "Warm",
         "cold": "Cold",
     },
-    ("call_ms", "One `getVariable`"): {"local": "Local", "pod": "Pod"},
+    ("call_ms", "One `getVariable`"): {
+        "local": "Local",
+        "floor": "The floor: local, behind five bare hops",
+        "pod": "Pod",
+    },
     ("xcom_ms", "Push and pull 50 MiB"): {"local": "Local", "pod": "Pod"},
 }
 _BUNDLE = {
@@ -57,13 +61,14 @@ _STARTS = {
     "cold": "Cold",
     "cold_first": "No archive yet",
 }
-# The suffix of a step's name, and the floor's figure for that step.
+_FLOORS = ("The floor", "The floor with a sent JAR")
+# The suffix of a step's name, and each floor's figure for that step.
 _STEPS = {
-    "Find and fingerprint the JARs": ("_find_jars", ""),
-    "Create the `JvmTask`": ("_submit", ""),
-    "Wait for a connected JVM": ("_wait_for_jvm", "bare_pod"),
-    "From there to the task's first line": ("_after_connecting", "local_after_connecting"),
-    "In all": ("", "cold_floor"),
+    "Find and fingerprint the JARs": ("_find_jars", "", ""),
+    "Create the `JvmTask`": ("_submit", "", ""),
+    "Wait for a connected JVM": ("_wait_for_jvm", "bare_pod", "bare_sent"),
+    "From there to the task's first line": ("_after_connecting", *["local_after_connecting"] * 2),
+    "In all": ("", "cold_floor", "sent_floor"),
 }
 _PROFILES = {
     "Warm": ["warm"],
@@ -99,6 +104,7 @@ def blocks(result: Result) -> dict[str, str]:
     made = {
         "run": _run(result),
         "targets": _targets(result),
+        "floors": _floors(result),
         "tasks": _spread(result, _TASKS),
         "steps": _steps(result),
         "cpu": _cpu(result),
@@ -139,6 +145,18 @@ def _targets(result: Result) -> str:
     return f"{table}\n\nThese measurements **failed**:\n\n{failures}" if failures else table
 
 
+def _floors(result: Result) -> str:
+    rows = []
+    for target in targets.TARGETS:
+        measured = target.measured(result)
+        least = targets.ratio(result, target.key, target.floor or "", target.other or "")
+        if measured and least:
+            what = f"`{target.name}` / `{target.other}`"
+            figures = f"{measured:.2f}", f"{target.most}", f"`{target.floor}`", f"{least:.2f}"
+            rows.append([f"`{target.key}`", what, *figures, "Yes" if least > target.most else "No"])
+    return _table(["Key", "Figure", "Measured", "At most", "Floor", "Its ratio", "Out of reach"], rows)
+
+
 def _spread(result: Result, groups: dict[tuple[str, str], dict[str, str]]) -> str:
     rows = []
     for (key, title), labels in groups.items():
@@ -156,10 +174,14 @@ def _spread(result: Result, groups: dict[tuple[str, str], dict[str, str]]) -> st
 def _steps(result: Result) -> str:
     start = result.get("start_ms", {})
     rows = [
-        [title, *(_millis(start.get(name + suffix)) for name in _STARTS), _millis(start.get(floor))]
-        for title, (suffix, floor) in _STEPS.items()
+        [
+            title,
+            *(_millis(start.get(name + suffix)) for name in _STARTS),
+            *(_millis(start.get(f)) for f in floors),
+        ]
+        for title, (suffix, *floors) in _STEPS.items()
     ]
-    return _table(["Step", *_STARTS.values(), "The floor"], (row for row in rows if any(row[1:])))
+    return _table(["Step", *_STARTS.values(), *_FLOORS], (row for row in rows if any(row[1:])))
 
 
 def _cpu(result: Result) -> str:

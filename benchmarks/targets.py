@@ -16,6 +16,8 @@ class Target:
     """The contender of whose figure `most` is a multiple. Without one, `most` is a limit."""
     parts: tuple[str, ...]
     """Those that measure it."""
+    floor: str | None = None
+    """The contender that does only what `name` cannot avoid."""
 
     def __str__(self) -> str:
         return f"{self.key} {self.name} / {self.other}" if self.other else f"{self.key} {self.name}"
@@ -33,15 +35,15 @@ TARGETS = [
     Target("start_ms", "warm", 0.25, "local", ("start",)),
     Target("start_ms", "warm_fresh_worker", 0.5, "local", ("start",)),
     Target("start_ms", "cold", 1.0, "local", ("start",)),
-    Target("start_ms", "cold_first", 1.25, "cold_floor", ("start",)),
+    Target("start_ms", "cold_first", 1.25, "cold_floor", ("start",), "sent_floor"),
     Target("start_ms", "burst", 1.0, "burst_local", ("burst",)),
     Target("task_ms", "cold", 0.5, "pod_operator", ("start", "pod_operator")),
     Target("task_ms", "warm", 0.2, "pod_operator", ("start", "pod_operator")),
     Target("job_ms", "warm", 1.0, "bash", ("job",)),
     Target("job_ms", "cold", 0.3, "pod_operator", ("job",)),
-    Target("call_ms", "pod", 1.15, "local", ("traffic",)),
+    Target("call_ms", "pod", 1.15, "local", ("traffic",), "floor"),
     Target("xcom_ms", "pod", 1.15, "local", ("traffic",)),
-    Target("bundle_ms", "sent", 2.0, "copy", ("bundle",)),
+    Target("bundle_ms", "sent", 2.0, "copy", ("bundle",), "floor"),
     Target("memory_mib", "sidecar", 30, None, ("traffic",)),
     Target("memory_mib", "stand_in", 30, None, ("traffic",)),
     Target("memory_kib_per_task", "one_jar", 200, None, ("scale",)),

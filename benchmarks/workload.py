@@ -26,6 +26,7 @@ DAGS = {
     "burst": ("warm", BURST),
     "burst_local": ("local", BURST),
     "calls_local": ("local", ["calls"]),
+    "calls_floor": ("bare_hops", ["calls"]),
     "calls_pod": ("cold", ["calls"]),
     "xcom_local": ("local", ["xcom"]),
     "xcom_pod": ("cold", ["xcom"]),

@@ -203,6 +203,15 @@ def test_the_bundles_floor_stands_beside_its_ratio(recorder):
     )
 
 
+@pytest.mark.parametrize(("bare_sent", "ending"), [(250, "| 1.25 | No |"), (270, "| 1.30 | Yes |")])
+def test_a_target_is_out_of_reach_only_if_its_floor_misses_it_and_is_missed_either_way(
+    recorder, bare_sent, ending
+):
+    result = with_starts(recorder, cold_first=600, bare_sent=bare_sent)
+    assert tables.blocks(result)["floors"].endswith(f"| 1.50 | 1.25 | `sent_floor` {ending}")
+    assert complaints(result) == ["MISSED start_ms cold_first / cold_floor: 1.500, at most 1.25"]
+
+
 def test_the_charts_bars_are_in_proportion(recorder):
     picture = ElementTree.fromstring(chart.svg(with_starts(recorder)))
     widths = [int(bar.get("width")) for bar in picture.findall("{*}rect[@x]")]

@@ -26,6 +26,7 @@ public final class Bench {
       bundle.register("burst_local", "empty_" + index, Empty.class);
     }
     bundle.register("calls_local", "calls", Calls.class);
+    bundle.register("calls_floor", "calls", Calls.class);
     bundle.register("calls_pod", "calls", Calls.class);
     bundle.register("xcom_local", "xcom", Traffic.class);
     bundle.register("xcom_pod", "xcom", Traffic.class);
