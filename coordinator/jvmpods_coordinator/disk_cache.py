@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import stat
 import time
@@ -30,12 +29,15 @@ def keep(key: str, value: bytes) -> None:
         partial = folder / f"{key}.{os.getpid()}"
         partial.write_bytes(value)
         partial.replace(folder / key)
-        _sweep(folder, int(time.time() / _SWEEP_INTERVAL))
+        _sweep(folder)
 
 
-@functools.lru_cache(maxsize=1)
-def _sweep(folder: Path, period: int) -> None:
-    """Once in each period: a new bundle keeps an entry for each of its JARs."""
+def _sweep(folder: Path) -> None:
+    """Seldom: a new bundle keeps an entry for each of its JARs, and each job has a process of its own."""
+    last = folder / ".swept"
+    if last.exists() and time.time() - last.stat().st_mtime < _SWEEP_INTERVAL:
+        return
+    last.touch()
     for entry in list(os.scandir(folder)):
         if time.time() - entry.stat().st_mtime > LIFETIME:
             os.unlink(entry)

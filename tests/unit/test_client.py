@@ -185,17 +185,18 @@ def test_a_removed_temporary_folder_is_made_again(kubeconfig, scratch):
     assert os.path.dirname(private_folder("jvmpods-")) == str(scratch)
 
 
-def test_old_entries_are_swept_from_time_to_time_and_not_at_each_write(scratch, monkeypatch):
+def test_old_entries_are_swept_from_time_to_time_and_not_by_each_new_process(scratch, monkeypatch):
     now = time.time()
     monkeypatch.setattr(time, "time", lambda: now)
     disk_cache.keep("old", b"")
     (old,) = scratch.rglob("old")
     os.utime(old, (0, 0))
-    disk_cache.keep("new", b"")
+    another_process = f"import {disk_cache.__name__} as cache; cache.keep('new', b'')"
+    subprocess.run([sys.executable, "-c", another_process], env={**os.environ, "TMPDIR": scratch}, check=True)
     assert old.exists()
     now += 3600
     disk_cache.keep("newer", b"")
-    assert sorted(path.name for path in old.parent.iterdir()) == ["new", "newer"]
+    assert sorted(path.name for path in old.parent.iterdir()) == [".swept", "new", "newer"]
 
 
 @pytest.mark.slow
