@@ -61,14 +61,17 @@ _STARTS = {
     "cold": "Cold",
     "cold_first": "No archive yet",
 }
-_FLOORS = ("The floor", "The floor with a sent JAR")
+_FLOORS = {"cold_floor": "The floor", "sent_floor": "The floor with a sent JAR"}
 # The suffix of a step's name, and each floor's figure for that step.
-_STEPS = {
-    "Find and fingerprint the JARs": ("_find_jars", "", ""),
-    "Create the `JvmTask`": ("_submit", "", ""),
-    "Wait for a connected JVM": ("_wait_for_jvm", "bare_pod", "bare_sent"),
-    "From there to the task's first line": ("_after_connecting", *["local_after_connecting"] * 2),
-    "In all": ("", "cold_floor", "sent_floor"),
+_STEPS: dict[str, tuple[str, dict[str, str]]] = {
+    "Find and fingerprint the JARs": ("_find_jars", {}),
+    "Create the `JvmTask`": ("_submit", {}),
+    "Wait for a connected JVM": ("_wait_for_jvm", {"cold_floor": "bare_pod", "sent_floor": "bare_sent"}),
+    "From there to the task's first line": (
+        "_after_connecting",
+        dict.fromkeys(_FLOORS, "local_after_connecting"),
+    ),
+    "In all": ("", {floor: floor for floor in _FLOORS}),
 }
 _PROFILES = {
     "Warm": ["warm"],
@@ -173,15 +176,16 @@ def _spread(result: Result, groups: dict[tuple[str, str], dict[str, str]]) -> st
 
 def _steps(result: Result) -> str:
     start = result.get("start_ms", {})
+    floors = {floor: title for floor, title in _FLOORS.items() if floor in start}
     rows = [
         [
             title,
             *(_millis(start.get(name + suffix)) for name in _STARTS),
-            *(_millis(start.get(f)) for f in floors),
+            *(_millis(start.get(figures.get(floor, ""))) for floor in floors),
         ]
-        for title, (suffix, *floors) in _STEPS.items()
+        for title, (suffix, figures) in _STEPS.items()
     ]
-    return _table(["Step", *_STARTS.values(), *_FLOORS], (row for row in rows if any(row[1:])))
+    return _table(["Step", *_STARTS.values(), *floors.values()], (row for row in rows if any(row[1:])))
 
 
 def _cpu(result: Result) -> str:

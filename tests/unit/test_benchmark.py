@@ -212,6 +212,14 @@ def test_a_target_is_out_of_reach_only_if_its_floor_misses_it_and_is_missed_eith
     assert complaints(result) == ["MISSED start_ms cold_first / cold_floor: 1.500, at most 1.25"]
 
 
+def test_a_floor_that_the_run_lacks_has_no_column(recorder):
+    steps = tables.blocks(with_starts(recorder))["steps"].splitlines()
+    assert steps[0].endswith("| No archive yet | The floor |")
+    assert steps[-1].endswith("| 500 | 400 |")
+    recorder.add("start_ms", "bare_sent", 200)
+    assert tables.blocks(recorder.result())["steps"].endswith("| 500 | 400 | 450 |")
+
+
 def test_the_charts_bars_are_in_proportion(recorder):
     picture = ElementTree.fromstring(chart.svg(with_starts(recorder)))
     widths = [int(bar.get("width")) for bar in picture.findall("{*}rect[@x]")]
