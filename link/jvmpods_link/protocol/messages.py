@@ -3,8 +3,7 @@
 The relay acts on `Notice` and `Report`. It forwards the other kinds between the two ends unread.
 """
 
-from __future__ import annotations
-
+# No `from __future__ import annotations`: NamedTuple would compile each one, at every sidecar's start.
 import json
 import struct
 from enum import IntEnum
@@ -89,6 +88,9 @@ Frame = Notice | Report | Hello | Data | Ack | Signal
 _DATA = struct.Struct("!BQB")
 _ACK = struct.Struct("!BQ")
 _SIGNAL = struct.Struct("!BB")
+_KINDS = {kind.value: kind for kind in Kind}
+_CHANNELS = {channel.value: channel for channel in Channel}
+"""Calling an enum to find a member costs more than the rest of decoding."""
 _HELLO_FIELDS = {"version": int, "identity": str, "received": int, "delivered": int, "options": dict}
 
 
@@ -108,8 +110,8 @@ def kind_of(message: bytes) -> Kind:
     if not 0 < len(message) <= MAX_FRAME:
         raise ProtocolError(f"a frame must have 1 to {MAX_FRAME} bytes, not {len(message)}")
     try:
-        return Kind(message[0])
-    except ValueError:
+        return _KINDS[message[0]]
+    except KeyError:
         raise ProtocolError(f"unknown kind of frame: {message[0]}") from None
 
 
@@ -119,7 +121,9 @@ def decode(message: bytes) -> Frame:
     try:
         if kind is Kind.DATA:
             _, number, channel = _DATA.unpack_from(message)
-            return Data(number, Channel(channel), message[_DATA.size :])
+            if channel not in _CHANNELS:
+                raise ValueError(f"unknown channel {channel}")
+            return Data(number, _CHANNELS[channel], message[_DATA.size :])
         if kind is Kind.ACK:
             return Ack(_ACK.unpack(message)[1])
         if kind is Kind.SIGNAL:

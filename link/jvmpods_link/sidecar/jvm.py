@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import select
 import socket
 import time
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from functools import partial
 
 from jvmpods_link.protocol.messages import MAX_PAYLOAD, Channel
 from jvmpods_link.sidecar.usage import Usage
-from jvmpods_link.transport.poller import Poller
+from jvmpods_link.transport.poller import Callback, Poller
 
 Sink = Callable[[Channel, bytes], None]
 
@@ -95,8 +96,11 @@ class Jvm:
     def watch_archive(self, poller: Poller) -> None:
         poller.on_readable(self._entrypoint, self._read_entrypoint)
 
-    def watch(self, poller: Poller, sink: Sink | None) -> None:
-        """Declare interest for one turn. Without a sink, nothing that the JVM writes is read."""
+    def watch(self, poller: Poller, sink: Sink | None, after_call: Callback = lambda: None) -> None:
+        """Declare interest for one turn. Without a sink, nothing that the JVM writes is read.
+
+        `after_call` ends a callback that has read nothing but a comm message.
+        """
         self.usage.watch(poller)
         if not self.ended:
             poller.on_readable(self._entrypoint, self._read_entrypoint)
@@ -104,7 +108,7 @@ class Jvm:
             poller.on_readable(listener.fileno(), partial(self._accept, channel))
         if sink is not None:
             for channel, fd in self._sources.items():
-                poller.on_readable(fd, partial(self._forward, channel, sink))
+                poller.on_readable(fd, partial(self._forward, channel, sink, after_call))
 
     def drain(
         self, sink: Sink, channels: tuple[Channel, ...] = (*_OUTPUT, Channel.COMM, Channel.XCOM)
@@ -118,12 +122,20 @@ class Jvm:
                 sink(channel, data)
                 room -= len(data)
 
-    def _forward(self, channel: Channel, sink: Sink) -> None:
-        if data := self._read(channel):
-            if channel is Channel.COMM:
-                # Airflow ends its child soon after the final message, so earlier output goes first.
-                self.drain(sink, _OUTPUT)
-            sink(channel, data)
+    def _forward(self, channel: Channel, sink: Sink, after_call: Callback) -> object:
+        if not (data := self._read(channel)):
+            return None
+        is_call = channel is Channel.COMM
+        # Airflow ends its child soon after the final message, so earlier output goes first.
+        if is_call and (self._listeners or self._output_waits()):
+            self.drain(sink, _OUTPUT)
+            is_call = False
+        sink(channel, data)
+        return after_call() if is_call else None
+
+    def _output_waits(self) -> bool:
+        outputs = [self._sources[channel] for channel in _OUTPUT if channel in self._sources]
+        return bool(select.select(outputs, (), (), 0)[0])
 
     def _read(self, channel: Channel) -> bytes:
         if channel not in self._sources:

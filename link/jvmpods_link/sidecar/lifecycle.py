@@ -80,7 +80,9 @@ class Sidecar:
         while not self._jvm.ended:
             self._advance()
             if not self._jvm.ended:
-                self._jvm.watch(self._poller, self._forward if self._streams.has_room else None)
+                self._jvm.watch(
+                    self._poller, self._forward if self._streams.has_room else None, self._pass_on
+                )
                 self._turn()
         if self._jvm.signalled:
             self._cause = self._cause or Cause.POD_STOPPING
@@ -119,12 +121,19 @@ class Sidecar:
     def _turn(self) -> None:
         self._deliver()
         self._send_report()
-        self._link.wait(min(_TURN, max(self._kill_at - time.monotonic(), 0.05)))
-        # At once, since a call to Airflow waits for this and not for the rest of a turn.
-        self._deliver()
-        self._link.flush()
+        self._link.wait(min(_TURN, max(self._kill_at - time.monotonic(), 0.05)), self._deliver_at_once)
         if self._link.connection.connected:
             self._connected_at = time.monotonic()
+
+    def _deliver_at_once(self) -> object:
+        """A call to Airflow waits for this, and not for the rest of a turn."""
+        self._deliver()
+        return self._pass_on()
+
+    def _pass_on(self) -> object:
+        answer = self._link.pass_on()
+        # A durable task's messages change its report, and may leave something to deliver.
+        return None if self._streams.durable else answer
 
     def _deliver(self) -> None:
         durable = self._streams.durable

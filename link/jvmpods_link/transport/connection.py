@@ -10,7 +10,7 @@ from collections.abc import Callable
 from jvmpods_link.protocol.constants import PING_INTERVAL, SILENCE_LIMIT
 from jvmpods_link.protocol.messages import Frame, ProtocolError, decode, encode
 from jvmpods_link.transport.background import Background
-from jvmpods_link.transport.poller import Poller
+from jvmpods_link.transport.poller import Callback, Poller
 from jvmpods_link.transport.relay_address import Refused, RelayAddress
 from jvmpods_link.transport.websocket import WebSocket
 
@@ -58,11 +58,16 @@ class RelayConnection:
         """Send if connected. What matters is sent again after a redial, by the layer above."""
         self._use(lambda socket: socket.send(encode(frame)))
 
-    def wait(self, timeout: float) -> None:
+    def wait(self, timeout: float, after_reading: Callback = lambda: None) -> None:
         """Run one turn of the poller, with whatever other interest has been declared to it."""
+
+        def read() -> object:
+            self._use(self._read)
+            return after_reading()
+
         now = time.monotonic()
         if self._socket is not None:
-            self._poller.on_readable(self._socket.fileno(), lambda: self._use(self._read))
+            self._poller.on_readable(self._socket.fileno(), read)
             if self._socket.congested:
                 self._poller.on_writable(self._socket.fileno(), lambda: self._use(WebSocket.flush))
             timeout = min(timeout, self._pinged_at + PING_INTERVAL - now)

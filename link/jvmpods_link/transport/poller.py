@@ -5,24 +5,29 @@ from __future__ import annotations
 import os
 import select
 import signal
+import time
 from collections.abc import Callable
 
 Callback = Callable[[], object]
+
+KEEP_WAITING = object()
+"""What a callback returns if it has left nothing for the next turn to do, and changed no interest."""
+_BROKEN = select.POLLHUP | select.POLLERR
 
 
 class Poller:
     """Interest is declared anew before each `wait`, so it cannot drift from the state that it reflects."""
 
     def __init__(self) -> None:
-        self._interest: list[tuple[int, int, Callback]] = []
+        self._interest: dict[int, list[tuple[int, Callback]]] = {}
         self._wake_read, self._wake_write = os.pipe()
         os.set_blocking(self._wake_write, False)
 
     def on_readable(self, fd: int, callback: Callback) -> None:
-        self._interest.append((fd, select.POLLIN, callback))
+        self._interest.setdefault(fd, []).append((select.POLLIN, callback))
 
     def on_writable(self, fd: int, callback: Callback) -> None:
-        self._interest.append((fd, select.POLLOUT, callback))
+        self._interest.setdefault(fd, []).append((select.POLLOUT, callback))
 
     def on_signal(self, number: int, callback: Callback) -> None:
         """Call back from the signal handler, and end the present wait. Only the main thread may ask."""
@@ -34,18 +39,22 @@ class Poller:
         return os.dup(self._wake_write)
 
     def wait(self, timeout: float) -> None:
+        """Return after the first callbacks, unless they all say `KEEP_WAITING` and there is time left."""
         self.on_readable(self._wake_read, lambda: os.read(self._wake_read, 4096))
-        interest, self._interest = self._interest, []
-        masks: dict[int, int] = {}
-        for fd, event, _ in interest:
-            masks[fd] = masks.get(fd, 0) | event
+        interest, self._interest = self._interest, {}
         poll = select.poll()
-        for fd, mask in masks.items():
-            poll.register(fd, mask)
-        ready = dict(poll.poll(max(timeout, 0) * 1000))
-        for fd, event, callback in interest:
-            if ready.get(fd, 0) & (event | select.POLLHUP | select.POLLERR):
+        for fd, callbacks in interest.items():
+            poll.register(fd, sum({event for event, _ in callbacks}))
+        deadline, waiting = time.monotonic() + timeout, True
+        while waiting:
+            answers = [
                 callback()
+                for fd, happened in poll.poll(max(timeout, 0) * 1000)
+                for event, callback in interest[fd]
+                if happened & (event | _BROKEN)
+            ]
+            timeout = deadline - time.monotonic()
+            waiting = timeout > 0 and 0 < answers.count(KEEP_WAITING) == len(answers)
 
     def close(self) -> None:
         os.close(self._wake_read)

@@ -11,7 +11,7 @@ from jvmpods_link.protocol.constants import Topic
 from jvmpods_link.protocol.messages import Channel, Data, Frame, Notice, ProtocolError
 from jvmpods_link.protocol.session import Session
 from jvmpods_link.transport.connection import RelayConnection
-from jvmpods_link.transport.poller import Poller
+from jvmpods_link.transport.poller import KEEP_WAITING, Callback, Poller
 from jvmpods_link.transport.relay_address import RelayAddress
 
 
@@ -34,6 +34,7 @@ class SessionDriver:
         self._on_change = on_change
         self._live_at = time.monotonic()
         self._offset = 0
+        self._eventful = False
 
     @property
     def apart_for(self) -> float:
@@ -60,11 +61,23 @@ class SessionDriver:
         while not self.connection.congested and (frame := self.session.next_frame()) is not None:
             self.connection.send(frame)
 
-    def wait(self, timeout: float) -> None:
+    def wait(self, timeout: float, after_reading: Callback = lambda: None) -> None:
+        self._eventful = False
         self.flush()
-        self.connection.wait(timeout)
+        self.connection.wait(timeout, after_reading)
+
+    def pass_on(self) -> object:
+        """End a poller's callback with this. While only calls pass, and none has to wait, the wait goes on.
+
+        A whole turn for each message would be half of what an end adds to a call.
+        """
+        self.flush()
+        session = self.session
+        held_up = self.connection.congested or session.peek() is not None or not session.writable
+        return None if held_up or self._eventful else KEEP_WAITING
 
     def _unpair(self) -> None:
+        self._eventful = True
         if self.session.live:
             self._live_at = time.monotonic()
         self.paired = False
@@ -75,6 +88,8 @@ class SessionDriver:
         self._on_change()
 
     def _received(self, frame: Frame) -> None:
+        if not (isinstance(frame, Data) and frame.channel is Channel.COMM):
+            self._eventful = True
         if not isinstance(frame, Notice):
             try:
                 if self.violation is None:
