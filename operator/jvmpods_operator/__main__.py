@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import logging
 import resource
 import sys
@@ -14,6 +15,9 @@ from jvmpods_api import __version__
 from jvmpods_api.kube.credentials import NoCredentials, load_credentials
 from jvmpods_operator.application import Operator
 from jvmpods_operator.settings import Settings
+
+_OBJECTS_PER_COLLECTION = 10_000
+"""One pod is hundreds of dicts, so at the default of 700 nearly each event would start a collection."""
 
 
 def configure_logging(level: str) -> None:
@@ -42,6 +46,9 @@ def main() -> None:
     # Each task holds two connections, and some runtimes start a container with a soft limit of 1,024.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # What the imports have made lives for ever, and each full collection would hold up the relay to see that.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     try:
         settings = Settings()
         configure_logging(settings.log_level)

@@ -1,47 +1,11 @@
 """`python -m jvmpods_link.sidecar SETTINGS JAR...`, where each argument is a JSON object."""
 
-from __future__ import annotations
-
-import json
-import os
+import gc
 import sys
 
-from jvmpods_link.protocol.constants import BOOT_JAR, PRELOAD_AGENT, RUN_DIR
-from jvmpods_link.sidecar.jars import first_mismatch, fix_time, link_aliases
-from jvmpods_link.sidecar.jvm import Jvm
-from jvmpods_link.sidecar.passwd import serve_passwd
-
-
-def main(arguments: list[str]) -> None:
-    settings, *jars = map(json.loads, arguments)
-    archive = settings.get("classArchive")
-    # The task container may run as any user.
-    os.umask(0)
-    serve_passwd(RUN_DIR)
-    jvm = Jvm(RUN_DIR, job=settings["job"], described=archive is not None)
-    link_aliases(jars)
-    if settings["preload"]:
-        _place(PRELOAD_AGENT)
-    if settings["job"] or archive:
-        _place(BOOT_JAR)
-    if not archive and first_mismatch(jars) is None:
-        jvm.start()
-    # Each is imported only once the JVM has all that it can have without, and loads while that boots.
-    from jvmpods_link.sidecar.boot import Boot
-
-    boot = Boot(jvm, jars, settings["relayUrl"], archive)
-    connection = boot.try_briefly()
-    from jvmpods_link.sidecar.lifecycle import Sidecar
-
-    Sidecar(settings, jars, jvm, boot).run(connection)
-
-
-def _place(path: str) -> None:
-    source = os.path.join(os.path.dirname(__file__), "agent", os.path.basename(path))
-    with open(source, "rb") as jar, open(path, "xb") as copy:
-        copy.write(jar.read())
-    fix_time(path)
-
-
 if __name__ == "__main__":
+    # Until all is loaded: imports leave no garbage, and looking for it would delay the JVM.
+    gc.disable()
+    from jvmpods_link.sidecar.start import main
+
     main(sys.argv[1:])

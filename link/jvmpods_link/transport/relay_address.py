@@ -1,7 +1,5 @@
 """Where the relay is, and how to reach it over verified TLS. Proxy variables are never consulted."""
 
-from __future__ import annotations
-
 import functools
 import socket
 import ssl
