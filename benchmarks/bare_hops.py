@@ -5,13 +5,16 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import select
 import socket
 import ssl
 import sys
+from collections.abc import Callable
 from datetime import UTC, datetime
 
+from benchmarks.bare_service import Hop, serve
 from jvmpods_operator.relay.certificates import CertificateAuthority
 
 _FLAG = "--comm="
@@ -24,27 +27,33 @@ def main(command: list[str]) -> None:
     server = authority.server_context("relay", now)
     client = ssl.create_default_context(cadata=authority.public_pem)
     (position,) = (index for index, word in enumerate(command) if word.startswith(_FLAG))
-    port = int(command[position].rpartition(":")[2])
-    proxy, service, relay, sidecar = (server, None), (None, None), (server, client), (None, client)
-    for accepting, dialling in (proxy, service, relay, service, sidecar):
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            if os.fork() == 0:
-                try:
-                    _forward(listener, port, accepting, dialling)
-                finally:
-                    os._exit(0)
-            port = listener.getsockname()[1]
-    command[position] = f"{_FLAG}127.0.0.1:{port}"
+    address, hops = ("127.0.0.1", int(command[position].rpartition(":")[2])), []
+    for _ in range(5):
+        listener = socket.create_server(("127.0.0.1", 0))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        hops.append(Hop(listener, address))
+        address = listener.getsockname()
+    proxy, to_proxy, relay, to_relay, sidecar = hops
+    _fork(lambda: _forward(proxy, server, None))
+    _fork(lambda: _forward(relay, server, client))
+    _fork(lambda: _forward(sidecar, None, client))
+    _fork(lambda: asyncio.run(serve(to_proxy, to_relay)))
+    command[position] = "{}{}:{}".format(_FLAG, *address)
     os.execv(command[0], command)
 
 
-def _forward(
-    listener: socket.socket, port: int, accepting: ssl.SSLContext | None, dialling: ssl.SSLContext | None
-) -> None:
-    listener.settimeout(_TIMEOUT)
-    near, far = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
-    for end in (near, far):
-        end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+def _fork(work: Callable[[], None]) -> None:
+    if os.fork() == 0:
+        try:
+            work()
+        finally:
+            os._exit(0)
+
+
+def _forward(hop: Hop, accepting: ssl.SSLContext | None, dialling: ssl.SSLContext | None) -> None:
+    hop.listener.settimeout(_TIMEOUT)
+    near, far = hop.listener.accept()[0], socket.create_connection(hop.target)
+    far.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     near = accepting.wrap_socket(near, server_side=True) if accepting else near
     far = dialling.wrap_socket(far, server_hostname="relay") if dialling else far
     other = {near: far, far: near}

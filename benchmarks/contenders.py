@@ -29,8 +29,13 @@ def start_airflow(release: Release, workload: Workload) -> Airflow:
             "Local",
             {**local, "jvm_args": [f"-XX:DumpLoadedClassList={workload.folder}/classes"]},
         ),
+        "archive_at_exit": (
+            "Local",
+            {**local, "jvm_args": [f"-XX:ArchiveClassesAtExit={workload.sent_archive}"]},
+        ),
         "local_archive": ("Local", {**local, "jvm_args": with_archive}),
         "bare_hops": ("Local", {"java_executable": _java_behind_hops(workload)}),
+        "cue": ("Cue", local),
         "warm": ("Pods", {**pods, "warm_pods": POOL_SIZE}),
         "cold": ("Pods", pods),
         "cold_first": ("NewRecipes", pods),
@@ -45,7 +50,7 @@ def start_airflow(release: Release, workload: Workload) -> Airflow:
         "core.parallelism": len(BURST),
         **CONFIG,
     }
-    env = {"BENCH_NOTES": str(workload.notes), "PYTHONPATH": str(ROOT)}
+    env = {"BENCH_NOTES": str(workload.notes), "BENCH_CUE": str(workload.cue), "PYTHONPATH": str(ROOT)}
     return Airflow(workload.folder / "airflow", bundle=workload.bundle, config=config, env=env)
 
 

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import os
 import statistics
 import threading
-from collections.abc import Collection
+import time
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import psutil
 
-from benchmarks import bare_pod, contenders, cpu
+from benchmarks import contenders, cpu
+from benchmarks.bare_launch import BareLaunch
+from benchmarks.bare_pod import BarePod, listening
 from benchmarks.measure import peak_mib
 from benchmarks.result import Recorder
 from benchmarks.runner import Runner, Turn, check_start, launch_record
@@ -30,7 +34,7 @@ PARTS = ("start", "pod_operator", "traffic", "burst")
 Note = dict[str, Any]
 """What `benchmarks.timed` wrote of one task."""
 
-_LOCAL = ("local", "local_archive", "local_fresh_worker")
+_LOCAL = ("local", "local_archive", "local_fresh_worker", "class_list")
 # The kind of start that the task's log must name, and whether the JVM must have had an archive.
 _IN_PODS = {
     "warm": ("warm", None),
@@ -39,6 +43,11 @@ _IN_PODS = {
     "cold_first": ("cold", False),
 }
 _WHOLE_TASKS = {"local": "local_no_sleep", "warm": "warm", "cold": "cold"}
+_BARE = {
+    "bare_pod": BarePod,
+    "bare_launch": partial(BareLaunch, archive=True),
+    "bare_first_launch": partial(BareLaunch, archive=False),
+}
 _PRIMING_TRIES = 4
 
 
@@ -53,7 +62,7 @@ def measure(
         contest.warm_up()
         turns = [
             *(Turn("start", contest.start, name, usual) for name in (*_LOCAL, *_IN_PODS)),
-            *(Turn("start", contest.bare_pod, name, usual) for name in ("bare_pod", "bare_sent")),
+            *(Turn("start", contest.bare_pod, name, usual) for name in _BARE),
             *(Turn("pod_operator", contest.whole_task, name, slow) for name in ("pod_operator", "local")),
             *(Turn("traffic", contest.calls, name, 2 * usual) for name in ("local", "floor", "pod")),
             *(Turn("traffic", contest.xcom, name, slow) for name in ("local", "pod")),
@@ -82,7 +91,7 @@ class _Contest(Runner):
         """Fill the pool, make the archives, and give each worker process a task of both kinds."""
         self._workload.prepare(self._airflow.api)
         self._run("warm")
-        self._attempt("warm-up", "local_archive", self._make_local_archive)
+        self._attempt("warm-up", "local_archive", self._make_local_archives)
         self._attempt("warm-up", "cold", partial(self._make_archive, "cold", "empty"))
         for dag_id in ("burst", "burst_local"):
             self._attempt("warm-up", dag_id, partial(self._prime_workers, dag_id))
@@ -117,8 +126,13 @@ class _Contest(Runner):
             self._add_cpu("local_after_connecting", readings, note["connected"], first_line, note["worker"])
 
     def bare_pod(self, contender: str) -> None:
-        with cpu.recording(list(self._processes)) as readings:
-            began, connected = bare_pod.start(self._release, self._workload, sent=contender == "bare_sent")
+        with contextlib.ExitStack() as stack:
+            pod = _BARE[contender](self._release, self._workload, stack)
+            moment = self._coordinator_called() if isinstance(pod, BareLaunch) else contextlib.nullcontext()
+            with cpu.recording(list(self._processes)) as readings, moment:
+                began = time.time()
+                pod.start()
+                connected = time.time()
         self._add("start_ms", contender, connected - began)
         self._add_cpu(contender, readings, began, connected)
 
@@ -158,7 +172,18 @@ class _Contest(Runner):
                 "start_ms", contender, self._workload.first_line_at(run, note["task_id"]) - note["called"]
             )
 
-    def _make_local_archive(self) -> None:
+    @contextlib.contextmanager
+    def _coordinator_called(self) -> Iterator[None]:
+        """Airflow's scheduler is busy just after it has queued a task, which no coordinator can avoid."""
+        with ThreadPoolExecutor(1) as threads, listening() as listener:
+            self._workload.cue.write_text(str(listener.getsockname()[1]))
+            running = threads.submit(self._run_dag, "cue")
+            with listener.accept()[0]:
+                yield
+        running.result()
+
+    def _make_local_archives(self) -> None:
+        self._run("archive_at_exit")
         self._run("class_list")
         contenders.make_local_archive(self._workload)
 

@@ -19,6 +19,13 @@ from devenv.tools import ROOT, java_home
 
 Result = dict[str, Any]
 
+START_FLOORS = {
+    "cold_floor": ("bare_pod", "local_after_connecting"),
+    "launch_floor": ("bare_launch", "local_archive_after_connecting"),
+    "first_launch_floor": ("bare_first_launch", "class_list_after_connecting"),
+}
+"""Each is the sum of two medians: until a JVM has connected, and from there to the task's first line."""
+
 _ABSOLUTE_PATH = re.compile(r"(?<![\w:/])/[\w.-]+(?:/[\w.-]+)*/")
 
 
@@ -55,9 +62,9 @@ class Recorder:
             key: {name: found["median"] for name, found in named.items()} for key, named in spread.items()
         }
         start = medians.get("start_ms", {})
-        for floor, pod in (("cold_floor", "bare_pod"), ("sent_floor", "bare_sent")):
-            if {pod, "local_after_connecting"} <= start.keys():
-                start[floor] = round(start[pod] + start["local_after_connecting"], 1)
+        for floor, parts in START_FLOORS.items():
+            if set(parts) <= start.keys():
+                start[floor] = round(sum(start[part] for part in parts), 1)
         return {
             **self.facts,
             "failures": self._failures,

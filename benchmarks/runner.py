@@ -17,6 +17,8 @@ from devenv.waiting import wait_for
 from jvmpods_api.names import IDLE, ROLE_LABEL
 
 CONFIG = {
+    # Airflow's defaults, which the tests shorten.
+    "scheduler.scheduler_idle_sleep_time": 1,
     "workers.min_heartbeat_interval": 5,
     # Parsing would take a core at random moments.
     "dag_processor.min_file_process_interval": 86400,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from benchmarks import targets
-from benchmarks.result import Result
+from benchmarks.result import START_FLOORS, Result
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 JVMS = {
@@ -61,15 +61,19 @@ _STARTS = {
     "cold": "Cold",
     "cold_first": "No archive yet",
 }
-_FLOORS = {"cold_floor": "The floor", "sent_floor": "The floor with a sent JAR"}
+_FLOORS = {
+    "cold_floor": "The floor",
+    "launch_floor": "Bare launch",
+    "first_launch_floor": "The same, no archive",
+}
 # The suffix of a step's name, and each floor's figure for that step.
 _STEPS: dict[str, tuple[str, dict[str, str]]] = {
     "Find and fingerprint the JARs": ("_find_jars", {}),
     "Create the `JvmTask`": ("_submit", {}),
-    "Wait for a connected JVM": ("_wait_for_jvm", {"cold_floor": "bare_pod", "sent_floor": "bare_sent"}),
+    "Wait for a connected JVM": ("_wait_for_jvm", {floor: parts[0] for floor, parts in START_FLOORS.items()}),
     "From there to the task's first line": (
         "_after_connecting",
-        dict.fromkeys(_FLOORS, "local_after_connecting"),
+        {floor: parts[1] for floor, parts in START_FLOORS.items()},
     ),
     "In all": ("", {floor: floor for floor in _FLOORS}),
 }

@@ -34,8 +34,8 @@ class Target:
 TARGETS = [
     Target("start_ms", "warm", 0.25, "local", ("start",)),
     Target("start_ms", "warm_fresh_worker", 0.5, "local", ("start",)),
-    Target("start_ms", "cold", 1.0, "local", ("start",)),
-    Target("start_ms", "cold_first", 1.25, "cold_floor", ("start",), "sent_floor"),
+    Target("start_ms", "cold", 1.0, "local", ("start",), "launch_floor"),
+    Target("start_ms", "cold_first", 1.25, "cold_floor", ("start",), "first_launch_floor"),
     Target("start_ms", "burst", 1.0, "burst_local", ("burst",)),
     Target("task_ms", "cold", 0.5, "pod_operator", ("start", "pod_operator")),
     Target("task_ms", "warm", 0.2, "pod_operator", ("start", "pod_operator")),

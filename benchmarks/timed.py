@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import os
+import socket
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from airflow.sdk.coordinators._subprocess import _PopenActivitySubprocess
@@ -64,6 +66,16 @@ class Local(Stock):
             return super().execute_task(**task)
         finally:
             _PopenActivitySubprocess._service_subprocess = service
+
+
+class Cue(Local):
+    """Lets the benchmark start a pod of its own at this moment, and runs the task only after that."""
+
+    def execute_task(self, **task: Any) -> Any:
+        port = int(Path(os.environ["BENCH_CUE"]).read_text())
+        with socket.create_connection(("127.0.0.1", port)) as benchmark:
+            benchmark.recv(1)
+        return super().execute_task(**task)
 
 
 class Pods(JavaCoordinator):

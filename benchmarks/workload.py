@@ -15,12 +15,20 @@ from devenv.tools import java_home
 
 POOL_SIZE = 2
 BURST = [f"empty_{index}" for index in range(6)]
+_QUEUES = (
+    "local",
+    "stock",
+    "class_list",
+    "archive_at_exit",
+    "local_archive",
+    "cue",
+    "warm",
+    "cold",
+    "cold_first",
+)
 # By Dag id: its queue, and its tasks.
 DAGS = {
-    **{
-        queue: (queue, ["empty"])
-        for queue in ("local", "stock", "class_list", "local_archive", "warm", "cold", "cold_first")
-    },
+    **{queue: (queue, ["empty"]) for queue in _QUEUES},
     "local_fresh_worker": ("local", ["empty"]),
     "warm_fresh_worker": ("warm", ["empty"]),
     "burst": ("warm", BURST),
@@ -54,6 +62,16 @@ class Workload:
     @property
     def notes(self) -> Path:
         return self.folder / "notes.jsonl"
+
+    @property
+    def sent_archive(self) -> Path:
+        """Of the same small kind as ours: it adds to the JDK's own archive."""
+        return self.folder / "sent.jsa"
+
+    @property
+    def cue(self) -> Path:
+        """Has the port at which the benchmark waits for a coordinator to be called."""
+        return self.folder / "cue"
 
     def write_dags(self, pod_operator: Object) -> None:
         # The JAR declares no Dag.

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
@@ -77,6 +79,17 @@ class Api:
         """Ask for the object's deletion, if it exists, without waiting."""
         options = {"propagationPolicy": "Background", "gracePeriodSeconds": grace}
         self._unless_absent("DELETE", self._path(kind, namespace, name), options)
+
+    @contextlib.contextmanager
+    def watch(self, kind: str, namespace: str) -> Iterator[Iterator[Object]]:
+        """Yield the events from now on."""
+        path = self._path(kind, namespace)
+        version = self.request("GET", path)["metadata"]["resourceVersion"]
+        url = f"{self.api_address}{path}?watch=1&resourceVersion={version}"
+        with self._http.request(
+            "GET", url, headers=self._config.headers(), preload_content=False
+        ) as response:
+            yield map(json.loads, response)
 
     def request(
         self, method: str, path: str, body: object = None, headers: dict[str, str] | None = None

@@ -47,7 +47,7 @@ class _End(asyncio.BufferedProtocol):
             self.peer.transport.close()
 
 
-class _Front(_End):
+class Front(_End):
     def __init__(self, pick: Callable[[], Address | None]) -> None:
         self._pick = pick
 
@@ -73,4 +73,4 @@ class _Front(_End):
 
 
 async def listen(address: Address, pick: Callable[[], Address | None]) -> asyncio.Server:
-    return await asyncio.get_running_loop().create_server(lambda: _Front(pick), *address, backlog=2048)
+    return await asyncio.get_running_loop().create_server(lambda: Front(pick), *address, backlog=2048)

@@ -203,12 +203,14 @@ def test_the_bundles_floor_stands_beside_its_ratio(recorder):
     )
 
 
-@pytest.mark.parametrize(("bare_sent", "ending"), [(250, "| 1.25 | No |"), (270, "| 1.30 | Yes |")])
+@pytest.mark.parametrize(("bare_launch", "ending"), [(250, "| 1.25 | No |"), (270, "| 1.30 | Yes |")])
 def test_a_target_is_out_of_reach_only_if_its_floor_misses_it_and_is_missed_either_way(
-    recorder, bare_sent, ending
+    recorder, bare_launch, ending
 ):
-    result = with_starts(recorder, cold_first=600, bare_sent=bare_sent)
-    assert tables.blocks(result)["floors"].endswith(f"| 1.50 | 1.25 | `sent_floor` {ending}")
+    result = with_starts(
+        recorder, cold_first=600, bare_first_launch=bare_launch, class_list_after_connecting=250
+    )
+    assert tables.blocks(result)["floors"].endswith(f"| 1.50 | 1.25 | `first_launch_floor` {ending}")
     assert complaints(result) == ["MISSED start_ms cold_first / cold_floor: 1.500, at most 1.25"]
 
 
@@ -216,8 +218,9 @@ def test_a_floor_that_the_run_lacks_has_no_column(recorder):
     steps = tables.blocks(with_starts(recorder))["steps"].splitlines()
     assert steps[0].endswith("| No archive yet | The floor |")
     assert steps[-1].endswith("| 500 | 400 |")
-    recorder.add("start_ms", "bare_sent", 200)
-    assert tables.blocks(recorder.result())["steps"].endswith("| 500 | 400 | 450 |")
+    recorder.add("start_ms", "bare_launch", 200)
+    recorder.add("start_ms", "local_archive_after_connecting", 110)
+    assert tables.blocks(recorder.result())["steps"].endswith("| 500 | 400 | 310 |")
 
 
 def test_the_charts_bars_are_in_proportion(recorder):

@@ -18,7 +18,7 @@ public final class Bench {
     for (String dag :
         List.of(
             "local", "stock", "class_list", "local_archive", "local_fresh_worker",
-            "warm", "warm_fresh_worker", "cold", "cold_first")) {
+            "warm", "warm_fresh_worker", "cold", "cold_first", "cue", "archive_at_exit")) {
       bundle.register(dag, "empty", Empty.class);
     }
     for (int index = 0; index < 6; index++) {

@@ -1,0 +1,31 @@
+"""The process node's own forwarder, for a floor whose ends must reach each other through a Service."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import socket
+import sys
+from typing import NamedTuple
+
+from devenv.node.forwarder import Address, Front
+
+
+class Hop(NamedTuple):
+    listener: socket.socket
+    target: Address
+
+
+async def serve(*hops: Hop) -> None:
+    """Until the parent process ends."""
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(os.pidfd_open(os.getppid()), ended.set)
+    for listener, target in hops:
+        await loop.create_server(lambda target=target: Front(lambda: target), sock=listener)
+    await ended.wait()
+
+
+if __name__ == "__main__":
+    descriptor, port = map(int, sys.argv[1:])
+    print("loaded", flush=True)
+    asyncio.run(serve(Hop(socket.socket(fileno=descriptor), ("127.0.0.1", port))))
