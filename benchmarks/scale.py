@@ -7,15 +7,12 @@ import resource
 import time
 
 from benchmarks.measure import peak_mib
-from benchmarks.simulated_tasks import TIMEOUT, End, SimulatedTasks, cpu_seconds, operator_process
+from benchmarks.simulated_tasks import TIMEOUT, SimulatedTasks, cpu_seconds, operator_process
 from devenv.cluster import Cluster
 from devenv.release import WITH_ARCHIVES, Release, temporary_release
 from devenv.waiting import wait_for
 from jvmpods_api import names
 from jvmpods_api.kube.resources import Resource
-
-LAUNCHING_AT_ONCE = 200
-"""Thousands of pending tasks fill two shared cores, and workers then cannot dial within their grace."""
 
 
 def measure(cluster: Cluster, count: int, jars: int = 1) -> dict[str, float]:
@@ -42,13 +39,7 @@ def measure(cluster: Cluster, count: int, jars: int = 1) -> dict[str, float]:
 async def _run(release: Release, count: int, jars: int) -> float:
     """The first task that is lost ends the run with its error."""
     async with SimulatedTasks(release, jars) as tasks, asyncio.timeout(TIMEOUT):
-        launching = asyncio.Semaphore(LAUNCHING_AT_ONCE)
-
-        async def start(number: int) -> tuple[End, End]:
-            async with launching:
-                return await tasks.start(number)
-
-        pairs = await asyncio.gather(*map(start, range(count)))
+        pairs = await asyncio.gather(*map(tasks.start, range(count)))
         paired = (await asyncio.to_thread(release.metrics))['jvmpods_relay_links{role="stand-in"}']
         if paired != count:
             raise RuntimeError(f"Only {paired:g} of {count} tasks were paired at once")

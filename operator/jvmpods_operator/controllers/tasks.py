@@ -13,6 +13,7 @@ from jvmpods_api.models import Phase, Purpose, Start, TaskSpec, TaskStatus
 from jvmpods_api.reasons import Diagnosis, Reason
 from jvmpods_operator.controllers.context import Context
 from jvmpods_operator.controllers.pools import PoolController
+from jvmpods_operator.controllers.ticks import Ticks
 from jvmpods_operator.controllers.workqueue import WorkQueue, back_off
 from jvmpods_operator.objects import Pod, Task
 from jvmpods_operator.observability import metrics
@@ -48,7 +49,8 @@ class TaskController:
         self._pools = pools
         self._ca_rotator = ca_rotator
         self._memory: dict[str, _Memory] = {}
-        self._queue = WorkQueue(self._reconcile, context.active)
+        self._ticks = Ticks()
+        self._queue = WorkQueue(self._paced_pass, context.active)
         self._cache.tasks.listeners.append(self._task_changed)
 
     def wake(self, uid: str) -> None:
@@ -63,10 +65,14 @@ class TaskController:
         if task.uid not in self._cache.tasks:
             self._memory.pop(task.uid, None)
             self._context.chosen.pop(task.uid, None)
+            self._ticks.pace(task.uid, None)
         self._queue.wake(task.uid)
         for other in self._other_tries(task):
             if other.status.phase is Phase.PENDING or other.status.detach_timeout_seconds:
                 self.wake(other.uid)
+
+    async def _paced_pass(self, uid: str) -> float | None:
+        return self._ticks.pace(uid, await self._reconcile(uid))
 
     async def _reconcile(self, uid: str) -> float | None:
         if (task := self._cache.tasks.get(uid)) is None:
