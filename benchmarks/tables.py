@@ -41,7 +41,7 @@ _TASKS = {
     },
     ("call_ms", "One `getVariable`"): {
         "local": "Local",
-        "floor": "The floor: local, behind five bare hops",
+        "floor": "The floor: local, behind bare hops",
         "pod": "Pod",
     },
     ("xcom_ms", "Push and pull 50 MiB"): {"local": "Local", "pod": "Pod"},
