@@ -23,6 +23,7 @@ from devenv.probe.steps import Step
 from devenv.release import WITH_ARCHIVES, WORKER_ACCOUNT, temporary_release
 from devenv.site import Site
 from devenv.waiting import wait_for
+from jvmpods_api import names
 
 Result = dict[str, Any]
 
@@ -70,7 +71,7 @@ class Soak:
         chaos.result()
         with contextlib.suppress(TimeoutError):
             wait_for(self._all_have_ended, "the last tasks", _PATIENCE)
-            wait_for(lambda: not self._site.release.task_pods(), "the pods to go", 150)
+            wait_for(lambda: not self._leaked_pods(), "the pods to go", 150)
         return self._result(say)
 
     def _start_first(self) -> None:
@@ -135,8 +136,24 @@ class Soak:
     def _left_to(self, attempt: Try) -> list[Jvm]:
         return self._monitor.jvms_of(*attempt.ids[:-1])
 
+    def _leaked_pods(self) -> dict[str, list[Try]]:
+        """With the tries that have had each."""
+        leaked = {}
+        for pod in (found["metadata"] for found in self._site.release.task_pods()):
+            first = pod.get("annotations", {}).get(names.INSTANCE_ID_ANNOTATION)
+            holders = [attempt for attempt in self._tries if first in attempt.ids]
+            if not any(attempt.leaves_its_pod for attempt in holders):
+                leaked[pod["name"]] = holders
+        return leaked
+
     def _result(self, say: Callable[[str], object]) -> Result:
-        total = Counter(leaked_pods=len(self._site.release.task_pods()))
+        leaked = self._leaked_pods()
+        total = Counter(leaked_pods=len(leaked))
+        for pod, holders in leaked.items():
+            say(f"The pod {pod} is left.")
+            for attempt in holders:
+                task = attempt.task
+                say(f"A try of it is {task.state} after {sorted(attempt.faults)}: {task.describe()}")
         for attempt in self._tries:
             task = attempt.task
             if found := counts.count(attempt, self._monitor.jvms_of(task.ti.id), self._left_to(attempt)):

@@ -48,6 +48,11 @@ class Try:
         return self.durable and "kill_worker" in self.faults and self.task.state in ("queued", "running")
 
     @property
+    def leaves_its_pod(self) -> bool:
+        """Its worker died once Airflow had the success, so the pod waits in vain until `detach_timeout`."""
+        return self.durable and "kill_worker" in self.faults and self.task.state == "success"
+
+    @property
     def joined(self) -> bool:
         return any(event.startswith("Joining the JVM") for event in self.task.events())
 

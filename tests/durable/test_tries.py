@@ -183,6 +183,15 @@ def test_a_job_that_nobody_comes_for_is_stopped_and_its_pod_goes(site, job, opti
 
 
 @pytest.mark.slow
+def test_the_pod_of_a_worker_that_dies_just_after_the_success_goes_at_the_timeout(site):
+    task = site.start([steps.slow_shutdown(3)], durable=True, detach_timeout=12, **FIRST)
+    wait_for(lambda: task.state == "success", "Airflow to have the success")
+    task.worker.close()
+    wait_for(lambda: reasons(site) == ["OutputWaiting"], "the JVM to end")
+    wait_for(lambda: not (site.release.tasks() or site.release.task_pods()), "the pod to go")
+
+
+@pytest.mark.slow
 def test_a_cleared_try_whose_worker_lives_logs_its_jvm_to_the_end(site):
     options = {"task_id": "cleared", "durable": True, "retries_left": True}
     first = site.start_blocked(steps.slow_shutdown(12), max_tries=2, **options)
