@@ -14,11 +14,10 @@ import sys
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from benchmarks.bare_service import Hop, serve
+from benchmarks.bare_service import Hop, listening, serve
 from jvmpods_operator.relay.certificates import CertificateAuthority
 
 _FLAG = "--comm="
-_TIMEOUT = 60
 
 
 def main(command: list[str]) -> None:
@@ -29,8 +28,7 @@ def main(command: list[str]) -> None:
     (position,) = (index for index, word in enumerate(command) if word.startswith(_FLAG))
     address, hops = ("127.0.0.1", int(command[position].rpartition(":")[2])), []
     for _ in range(5):
-        listener = socket.create_server(("127.0.0.1", 0))
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        listener = listening()
         hops.append(Hop(listener, address))
         address = listener.getsockname()
     proxy, to_proxy, relay, to_relay, sidecar = hops
@@ -51,7 +49,6 @@ def _fork(work: Callable[[], None]) -> None:
 
 
 def _forward(hop: Hop, accepting: ssl.SSLContext | None, dialling: ssl.SSLContext | None) -> None:
-    hop.listener.settimeout(_TIMEOUT)
     near, far = hop.listener.accept()[0], socket.create_connection(hop.target)
     far.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     near = accepting.wrap_socket(near, server_side=True) if accepting else near

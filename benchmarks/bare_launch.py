@@ -12,7 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 
-from benchmarks.bare_pod import TIMEOUT, create_pod, listening
+from benchmarks.bare_pod import create_pod
+from benchmarks.bare_service import TIMEOUT, listening
 from benchmarks.contenders import pod_spec
 from benchmarks.workload import Workload
 from devenv.cluster.api import Object

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import socket
 
+from benchmarks.bare_service import listening
 from benchmarks.contenders import pod_spec
 from benchmarks.workload import Workload
 from devenv.cluster.api import Object
 from devenv.release import Release
-
-TIMEOUT = 60
 
 
 class BarePod:
@@ -33,11 +31,3 @@ def create_pod(release: Release, spec: Object, stack: contextlib.ExitStack) -> N
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "bare-"}, "spec": spec}
     name = release.cluster.create(pod, release.namespace)["metadata"]["name"]
     stack.callback(release.cluster.delete, "Pod", name, release.namespace, grace=0)
-
-
-def listening() -> socket.socket:
-    """The connections that it accepts inherit TCP_NODELAY."""
-    listener = socket.create_server(("127.0.0.1", 0))
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    listener.settimeout(TIMEOUT)
-    return listener

@@ -1,4 +1,4 @@
-"""The process node's own forwarder, for a floor whose ends must reach each other through a Service."""
+"""How the ends of a floor reach each other: listeners, and the process node's Service forwarder."""
 
 from __future__ import annotations
 
@@ -10,10 +10,20 @@ from typing import NamedTuple
 
 from devenv.node.forwarder import Address, Front
 
+TIMEOUT = 60
+
 
 class Hop(NamedTuple):
     listener: socket.socket
     target: Address
+
+
+def listening() -> socket.socket:
+    """The connections that it accepts inherit TCP_NODELAY."""
+    listener = socket.create_server(("127.0.0.1", 0))
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    listener.settimeout(TIMEOUT)
+    return listener
 
 
 async def serve(*hops: Hop) -> None:

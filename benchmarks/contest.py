@@ -18,7 +18,8 @@ import psutil
 
 from benchmarks import contenders, cpu
 from benchmarks.bare_launch import BareLaunch
-from benchmarks.bare_pod import BarePod, listening
+from benchmarks.bare_pod import BarePod
+from benchmarks.bare_service import listening
 from benchmarks.measure import peak_mib
 from benchmarks.result import Recorder
 from benchmarks.runner import Runner, Turn, check_start, launch_record

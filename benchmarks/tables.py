@@ -81,7 +81,7 @@ _PROFILES = {
     "Warm": ["warm"],
     "Cold": ["cold"],
     "No archive yet": ["cold_first"],
-    "The floor": ["bare_pod", "local_after_connecting"],
+    "The floor": list(START_FLOORS["cold_floor"]),
     "Local": ["local"],
 }
 _PROCESSES = {

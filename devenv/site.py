@@ -95,7 +95,7 @@ class Site:
         return parse
 
     def pods_of(self, task: Task) -> list[Object]:
-        return [pod for pod in self.release.task_pods() if _instance_id(pod) == task.ti.id]
+        return [pod for pod in self.release.task_pods() if instance_id(pod) == task.ti.id]
 
     def pod_of(self, task: Task) -> str:
         """Wait until the task has a pod that is not being deleted, and return its name."""
@@ -107,7 +107,7 @@ class Site:
         return wait_for(staying, "the task's pod")[0]
 
     def jvm_tasks_of(self, task: Task) -> list[Object]:
-        return [found for found in self.release.tasks() if _instance_id(found) == task.ti.id]
+        return [found for found in self.release.tasks() if instance_id(found) == task.ti.id]
 
     def wait_until_gone(self, task: Task, timeout: float = 60) -> None:
         """Wait until neither a pod nor a JvmTask of it is left."""
@@ -153,7 +153,7 @@ def start_record(task: Task) -> dict[str, Any]:
     return {**record, "pod": words[3].rstrip(",").partition("/")[2], "start": words[6]}
 
 
-def _instance_id(found: Object) -> str | None:
+def instance_id(found: Object) -> str | None:
     return found["metadata"].get("annotations", {}).get("jvmpods.dev/task-instance-id")
 
 

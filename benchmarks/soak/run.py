@@ -21,9 +21,8 @@ from devenv.faults.link_proxy import LinkProxy
 from devenv.probe import steps
 from devenv.probe.steps import Step
 from devenv.release import WITH_ARCHIVES, WORKER_ACCOUNT, temporary_release
-from devenv.site import Site
+from devenv.site import Site, instance_id
 from devenv.waiting import wait_for
-from jvmpods_api import names
 
 Result = dict[str, Any]
 
@@ -139,11 +138,10 @@ class Soak:
     def _leaked_pods(self) -> dict[str, list[Try]]:
         """With the tries that have had each."""
         leaked = {}
-        for pod in (found["metadata"] for found in self._site.release.task_pods()):
-            first = pod.get("annotations", {}).get(names.INSTANCE_ID_ANNOTATION)
-            holders = [attempt for attempt in self._tries if first in attempt.ids]
+        for pod in self._site.release.task_pods():
+            holders = [attempt for attempt in self._tries if instance_id(pod) in attempt.ids]
             if not any(attempt.leaves_its_pod for attempt in holders):
-                leaked[pod["name"]] = holders
+                leaked[pod["metadata"]["name"]] = holders
         return leaked
 
     def _result(self, say: Callable[[str], object]) -> Result:

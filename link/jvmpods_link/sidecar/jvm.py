@@ -125,13 +125,14 @@ class Jvm:
     def _forward(self, channel: Channel, sink: Sink, after_call: Callback) -> object:
         if not (data := self._read(channel)):
             return None
-        is_call = channel is Channel.COMM
-        # Airflow ends its child soon after the final message, so earlier output goes first.
-        if is_call and (self._listeners or self._output_waits()):
+        if channel is Channel.COMM:
+            if not (self._listeners or self._output_waits()):
+                sink(channel, data)
+                return after_call()
+            # Airflow ends its child soon after the final message, so earlier output goes first.
             self.drain(sink, _OUTPUT)
-            is_call = False
         sink(channel, data)
-        return after_call() if is_call else None
+        return None
 
     def _output_waits(self) -> bool:
         outputs = [self._sources[channel] for channel in _OUTPUT if channel in self._sources]

@@ -8,6 +8,7 @@ from jvmpods_api.reasons import Reason
 from jvmpods_operator.diagnosis.evidence import exit_report, sidecar_ended
 from jvmpods_operator.objects import Pod, PodState, Task
 from jvmpods_operator.plan.fence import extended_fence, jvm_known_stopped
+from jvmpods_operator.plan.status import TICK
 from jvmpods_operator.plan.task_facts import Step, TaskFacts, TaskPlan
 
 _STOP_TIMEOUT = 10.0
@@ -38,7 +39,7 @@ def plan_cleanup(task: Task, facts: TaskFacts) -> TaskPlan:
         return TaskPlan(status.model_copy(update={"fenced_until": until}), wake_in=0)
     if status.output_held:
         if _output_awaited(task, facts):
-            return TaskPlan(status, wake_in=1)
+            return TaskPlan(status, wake_in=TICK)
         return TaskPlan(status.model_copy(update={"output_held": None}), wake_in=0)
     age = (facts.now - (status.since or task.created)).total_seconds()
     ours = pod_state if pod_state and not pod_state.gone and pod_state.pod.task_uid == task.uid else None
@@ -47,7 +48,7 @@ def plan_cleanup(task: Task, facts: TaskFacts) -> TaskPlan:
         if _should_delete(task, ours, age):
             to_delete.append(ours.pod)
         elif not ours.pod.stopped:
-            return TaskPlan(status, Step.STOP_JVM, tuple(to_delete), wake_in=1)
+            return TaskPlan(status, Step.STOP_JVM, tuple(to_delete), wake_in=TICK)
     remaining = max(_ttl(task), 0 if _has_been_read(task) else _READING_TIME) - age
     if status.fenced_until:
         return TaskPlan(
