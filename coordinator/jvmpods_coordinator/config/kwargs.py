@@ -38,6 +38,11 @@ def _text(value: Any) -> Any:
     return text
 
 
+def _stripped(text: str) -> str:
+    """Not `str.strip` itself: pydantic would load a tokenizer to read its signature, in each new worker."""
+    return text.strip()
+
+
 def _absolute(path: str) -> str:
     if not os.path.isabs(path):
         raise ValueError(f"{path!r} must be an absolute path")
@@ -174,7 +179,7 @@ class Match(_Strict):
 class PodKwargs(_Strict):
     """Those that an override or `config_file` may also set."""
 
-    image: Annotated[Name, AfterValidator(str.strip)] | None = None
+    image: Annotated[Name, AfterValidator(_stripped)] | None = None
     image_has_shell: bool = True
     entrypoint: list[Name] = []
     java_executable: Name = "java"
