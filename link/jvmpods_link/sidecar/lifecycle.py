@@ -50,7 +50,7 @@ class Sidecar:
         self._startup_timeout: float = settings["startupTimeout"]
         self._reconnect_timeout: float = settings["reconnectTimeout"]
         self._grace: float = settings["terminationGrace"]
-        self._jars = jars
+        self._jars_on_volumes = [jar for jar in jars if "sha256" not in jar]
         self._jvm = jvm
         self._boot, self._archive, self._poller = boot, boot.archive, boot.poller
         self._session = Session(f"{os.environ['POD_UID']}/{os.urandom(8).hex()}", {DUMPS_THREADS: True})
@@ -184,7 +184,7 @@ class Sidecar:
             if elapsed >= self._startup_timeout:
                 self._stop(Cause.STARTUP_TIMEOUT, grace=0)
         # A deploy may have replaced a JAR between the first check and the JVM's opening it.
-        elif mismatch := first_mismatch(self._jars):
+        elif mismatch := first_mismatch(self._jars_on_volumes):
             self._stop(Cause.JAR_MISMATCH, mismatch, grace=0)
         else:
             self._boot_seconds = round(elapsed, 3)
