@@ -40,6 +40,7 @@ class TaskInstance:
     """By default just enough for `retries_left`. The tries of a task that was not cleared share one value."""
     retry_reason: str | None = None
     pid: int | None = None
+    start_requests: int = 0
     heartbeats: int = 0
     rendered: dict[str, Any] = field(default_factory=dict)
     reports: list[dict[str, Any]] = field(default_factory=list)
@@ -109,6 +110,7 @@ class ExecutionApi:
         return _refusal(404, "not_found")
 
     def _task_instance(self, ti: TaskInstance, action: str, body: Any) -> _Reply:
+        ti.start_requests += action == "run"
         match action:
             case "run" if ti.state == "queued":
                 ti.state, ti.pid = "running", body["pid"]

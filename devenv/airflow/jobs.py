@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import selectors
+import tempfile
 import uuid
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -43,6 +44,8 @@ def warm_up() -> None:
 
 def configure(env: Mapping[str, str]) -> None:
     os.environ.update(env)
+    # The fork server has chosen its own already.
+    tempfile.tempdir = None
     for name, option in _READ_AT_IMPORT.items():
         setattr(supervisor, name, conf.getfloat(*option))
     manager._load_bundle_config_snapshot.cache_clear()

@@ -4,7 +4,6 @@ import functools
 import json
 import secrets
 import signal
-from pathlib import Path
 
 import psutil
 import pytest
@@ -174,12 +173,15 @@ def test_lost_pods_are_replaced_within_the_try_and_then_the_task_is_retried(site
     assert_failed(to_delete, "PodLost", "That makes 4 pods", retried=True)
 
 
-def test_the_pod_goes_when_the_worker_is_stopped_or_killed_while_it_waits(site, start):
-    tasks = {number: start(pod_template=UNSCHEDULABLE) for number in (signal.SIGTERM, signal.SIGKILL)}
+def test_the_pod_goes_when_the_worker_is_stopped_or_killed_while_it_waits(site, start, tmp_path):
+    tasks = {}
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        (temp := tmp_path / number.name).mkdir()
+        tasks[number] = start(pod_template=UNSCHEDULABLE, worker_env={"TMPDIR": str(temp)})
     for number, task in tasks.items():
         task.wait_for_log("Unschedulable")
         (proxy,) = psutil.Process(task.worker.pid).children()
-        (proxy_dir,) = (Path(file.path).parent for file in proxy.open_files() if file.path.endswith("/lock"))
+        (proxy_dir,) = (tmp_path / number.name).glob("jvmpods-" + "?" * 8)
         task.worker.send_signal(number)
         assert task.worker.wait() == -number
         assert psutil.wait_procs([proxy], timeout=30)[1] == []
@@ -191,8 +193,7 @@ def test_the_pod_goes_when_the_worker_is_stopped_or_killed_while_it_waits(site, 
 
 def test_a_task_cleared_while_it_waited_never_reaches_its_pod(site, start):
     task = start([steps.write("ran")], state="restarting").wait()
-    assert "Running in Pod" in task.text()
-    assert task.events("task.stdout") == []
+    assert (task.ti.start_requests, task.events("task.stdout")) == (1, [])
     site.wait_until_gone(task)
 
 

@@ -204,6 +204,52 @@ def test_a_warm_pod_that_is_lost_between_its_choice_and_its_claim_is_not_used(si
     assert start_record(site.run(warm_pods=1))["pod"] != idle
 
 
+def start_without_ready(site, api, **options):
+    """Return a task that Airflow has started, whose JvmTask cannot become Ready until `api.reset`."""
+
+    def conflicting(body):
+        patch = json.loads(body)
+        if patch["status"].get("phase") == "Ready":
+            patch["metadata"]["resourceVersion"] = "1"
+        return json.dumps(patch).encode()
+
+    api.inject("^PATCH .*/jvmtasks/.*/status", times=math.inf, rewrite=conflicting)
+    task = site.start([steps.write("ran")], **options).wait_until_running()
+    assert [found["status"]["phase"] for found in site.jvm_tasks_of(task)] == ["Pending"]
+    return task
+
+
+def test_a_task_that_airflow_has_started_waits_until_ready_is_written(site, api):
+    task = start_without_ready(site, api)
+    task.wait_for_log("PodStarting")
+    assert task.events("task.stdout") == []
+    api.reset()
+    assert (task.wait().state, task.events("task.stdout")) == ("success", ["ran"]), task.describe()
+
+
+def test_its_pod_is_still_replaced(site, api):
+    task = start_without_ready(site, api)
+    site.cluster.delete("Pod", first := site.pod_of(task), site.namespace, grace=0)
+    task.wait_for_log("PodReplaced")
+    api.reset()
+    assert (task.wait().state, task.events("task.stdout")) == ("success", ["ran"]), task.describe()
+    assert start_record(task)["pod"] != first
+
+
+def test_its_launch_still_times_out_with_the_reason(site, api):
+    task = start_without_ready(site, api, launch_timeout=10, retries_left=True).wait()
+    assert (task.state, task.events("task.stdout")) == ("up_for_retry", []), task.describe()
+    assert task.retry_reason.startswith("LaunchTimeout")
+    wait_for(lambda: site.jvm_tasks_of(task)[0]["status"]["reason"] == "LaunchTimeout", "the release")
+
+
+def test_clearing_it_ends_its_launch(site, api):
+    task = start_without_ready(site, api)
+    task.clear()
+    assert task.wait().events("task.stdout") == []
+    wait_for(lambda: not site.pods_of(task), "the pod to go")
+
+
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("start", ["cold", "warm"])
 def test_killing_the_operator_after_each_of_its_writes_changes_nothing(site, api, start):

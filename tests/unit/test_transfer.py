@@ -12,7 +12,7 @@ import pytest
 
 from jvmpods_link.protocol.constants import Cause
 from jvmpods_link.sidecar.preparation import NotPrepared, prepare
-from jvmpods_link.transport import transfer
+from jvmpods_link.transport import tls, transfer
 from jvmpods_link.transport.http_client import Client
 from jvmpods_link.transport.relay_address import RelayAddress
 
@@ -117,4 +117,4 @@ def test_fetching_loads_no_slow_module():
 def test_the_relays_url_is_read_as_urllib_reads_it(host, rest):
     parts = urlsplit(url := f"wss://{host}{rest}")
     address = RelayAddress(url, None, str, str)
-    assert (address.host, address.endpoint) == (parts.netloc, (parts.hostname, parts.port or 443))
+    assert (address.host, tls.endpoint(url)) == (parts.netloc, (parts.hostname, parts.port or 443))

@@ -62,13 +62,12 @@ class TaskStart:
         return self._stack.__exit__(*error)
 
     def before_start(self) -> None:
-        if self._submitted:
+        if not self._request.settings.durable:
+            self._start_during_the_write()
+        elif self._submitted:
             await_jvm(self._launch, self._log)
             self._log.started(self._launch, self._began)
             self.proxy_run.keep_alive()
-        if not self._request.settings.durable:
-            self.proxy_run.write_config()
-            self._launching.close()
 
     def after_start(self, ti_id: Any, context: Any, pid: int) -> None:
         """`context` is Airflow's of the try. From here on a failure is the task's, not its launch's."""
@@ -94,6 +93,31 @@ class TaskStart:
                 self.proxy_run.write_config(launch, durability.hold(launch))
         except LaunchError as error:
             self.proxy_run.give_up(error.diagnosis)
+
+    def _start_during_the_write(self) -> None:
+        """Airflow starts the task instance while the operator writes Ready. The JVM proxy waits for both."""
+        launch, ended = self._launch, threading.Event()
+        ready = await_jvm(launch, self._log, lambda: launch.jvm_ready)
+
+        def connect() -> None:
+            try:
+                if ready or await_jvm(launch, self._log, ended.is_set):
+                    self._log.started(launch, self._began)
+                    self.proxy_run.write_config()
+            except LaunchError as error:
+                self.proxy_run.give_up(error.diagnosis)
+            except Exception as error:
+                message = (
+                    f"The worker cannot connect its JVM proxy: {error!r}. Check the worker's disk and load."
+                )
+                self.proxy_run.give_up(Diagnosis(Reason.LINK_LOST, message))
+
+        self.proxy_run.take_charge()
+        self._launching.close()
+        thread = threading.Thread(target=connect, daemon=True)
+        thread.start()
+        for step in (launch.hang_up, thread.join, ended.set):
+            self._stack.callback(step)
 
     def _may_join(self) -> bool:
         instance = self._request.instance

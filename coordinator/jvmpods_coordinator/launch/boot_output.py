@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+from collections.abc import Callable
 
 from jvmpods_api.reasons import LaunchError
 from jvmpods_coordinator.launch.launcher import Launch
@@ -18,9 +19,10 @@ from jvmpods_link.transport.session_driver import SessionDriver
 _LINK_TIMEOUT = 15.0
 
 
-def await_jvm(launch: Launch, log: TaskLog) -> None:
+def await_jvm(launch: Launch, log: TaskLog, enough: Callable[[], bool] = lambda: False) -> bool:
+    """As `Launch.wait`."""
     try:
-        launch.wait()
+        return launch.wait(enough)
     except LaunchError:
         if launch.status.output_held:
             _copy_output(launch.address(Role.PROXY), log)

@@ -45,6 +45,9 @@ class Launch:
         self.task = task
         self.status = TaskStatus()
         self.created_at = 0.0
+        self.jvm_ready = False
+        """Whether the relay has said so, which it does ahead of the status."""
+        self.on_jvm_near: Callable[[], None] = lambda: None
         self._relay_url = relay_url
         self._deadline = deadline
         self._report = report
@@ -55,6 +58,7 @@ class Launch:
         self._connection: RelayConnection | None = None
         self._uploads: Uploads | None = None
         self._told_by_relay = False
+        self._poller: Poller | None = None
 
     @classmethod
     def joined(cls, task: TaskHandle, relay_url: str | None, status: TaskStatus) -> Self:
@@ -75,7 +79,8 @@ class Launch:
     def run(self) -> TaskStatus:
         """Return a status that is Ready or Succeeded, or raise `LaunchError` and leave nothing running."""
         with self.submitted():
-            return self.wait()
+            self.wait()
+        return self.status
 
     @contextlib.contextmanager
     def submitted(self) -> Iterator[None]:
@@ -88,14 +93,24 @@ class Launch:
             self.withdraw(error.diagnosis if isinstance(error, LaunchError) else stopped)
             raise
 
-    def wait(self) -> TaskStatus:
-        try:
-            with contextlib.closing(Poller()) as poller:
-                self._follow(poller)
-        finally:
-            if self._connection:
-                self._connection.close()
-        return self.status
+    def wait(self, enough: Callable[[], bool] = lambda: False) -> bool:
+        """Return True once the status is Ready or Succeeded.
+
+        Return False as soon as it is `enough`. The caller must then wait again, or hang up.
+        """
+        with contextlib.ExitStack() as ending:
+            ending.callback(self.hang_up)
+            self._poller = self._poller or Poller()
+            if not (ready := self._follow(self._poller, enough)):
+                ending.pop_all()
+        return ready
+
+    def hang_up(self) -> None:
+        if self._connection:
+            self._connection.close()
+        if self._poller:
+            self._poller.close()
+            self._poller = None
 
     def _create(self) -> None:
         pause = 0.1
@@ -111,10 +126,12 @@ class Launch:
                 self.created_at = time.monotonic()
                 return
 
-    def _follow(self, poller: Poller) -> None:
+    def _follow(self, poller: Poller, enough: Callable[[], bool]) -> bool:
         """The relay pushes each status. The API is asked only while the relay cannot be reached."""
         pause, read_at = 0.02, time.monotonic() + (0.5 if self._contact else 0.01)
         while not self._is_ready():
+            if enough():
+                return False
             self._check_deadline()
             if not (self._connection and self._connection.connected) and time.monotonic() >= read_at:
                 retry_after = self._read_status()
@@ -126,6 +143,7 @@ class Launch:
             else:
                 self._connection.wait(min(0.25, self._time_left()))
             self._check_for_problems()
+        return True
 
     def _dial(self, poller: Poller) -> None:
         if self._contact is None or self._connection is not None:
@@ -153,6 +171,9 @@ class Launch:
             self._take(TaskStatus.model_validate(notice["status"]), by_relay=True)
         elif notice.get("topic") == Topic.UPLOAD and self._uploads:
             self._uploads.ask(notice["digests"])
+        elif notice.get("topic") in (Topic.JVM_BOOTING, Topic.JVM_READY):
+            self.jvm_ready = notice["topic"] == Topic.JVM_READY
+            self.on_jvm_near()
 
     def _take(self, status: TaskStatus, *, by_relay: bool) -> None:
         if status.relay is not None and status.relay != self._contact:

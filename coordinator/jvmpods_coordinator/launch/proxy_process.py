@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import socket
 import subprocess
@@ -51,8 +52,18 @@ class ProxyProcess:
         )
 
     def assign(self, folder: str) -> None:
-        with self._stdin:
-            self._stdin.sendall(os.fsencode(folder))
+        self._send(folder)
+
+    def dial_early(self, url: str, ca: str) -> None:
+        # Airflow's supervisor notices a proxy that has died.
+        with contextlib.suppress(OSError):
+            self._send([url, ca])
+
+    def proceed(self) -> None:
+        """Have it connect if its folder has the config, and exit if not."""
+        # Closing alone would not end the stream if a forked child had the socket too.
+        with contextlib.suppress(OSError), self._stdin:
+            self._stdin.shutdown(socket.SHUT_WR)
 
     def kill(self) -> None:
         """Not TERM, since it would inherit a worker's ignoring of that."""
@@ -60,6 +71,9 @@ class ProxyProcess:
         self.child.wait()
         for each in (self._stdin, *self.sockets):
             each.close()
+
+    def _send(self, value: object) -> None:
+        self._stdin.sendall(json.dumps(value).encode() + b"\n")
 
 
 def start_proxy(folder: str, process_group: int | None) -> ProxyProcess:

@@ -13,6 +13,7 @@ from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.models import Phase, TaskStatus
 from jvmpods_api.reasons import Diagnosis, LaunchError, Reason
 from jvmpods_coordinator.launch.launcher import Launch, diagnosis_of
+from jvmpods_coordinator.launch.proxy_process import ProxyProcess, start_proxy
 from jvmpods_coordinator.launch.task_log import INCOMPLETE
 from jvmpods_coordinator.launch.usage_report import usage_report
 from jvmpods_coordinator.temp_folder import private_folder
@@ -34,11 +35,22 @@ class ProxyRun:
         self._launch = launch
         self._warn = warn
         self._parent = parent
-        self._configured = False
+        self._configured = self._in_charge = False
         self._ending: Diagnosis | None = None
         self._left = threading.Event()
         self._assistant = threading.Thread(target=self._assist_proxy, daemon=True)
         self._config_pending = contextlib.ExitStack()
+
+    def start_process(self, process_group: int | None) -> ProxyProcess:
+        """For a JVM proxy that is a process of its own. It dials the relay while the JVM boots."""
+        process, launch = start_proxy(self.proxy_dir.folder, process_group), self._launch
+        self._config_pending.callback(process.proceed)
+        launch.on_jvm_near = lambda: process.dial_early(launch.relay.url, launch.relay.ca)
+        return process
+
+    def take_charge(self) -> None:
+        """Answer for the JvmTask from here on, as the launch has so far. `write_config` implies it."""
+        self._in_charge = True
 
     def write_config(self, launch: Launch | None = None, durable: dict[str, Any] | None = None) -> None:
         """Let the JVM proxy connect to the JVM, which must be ready. `launch` replaces the first one."""
@@ -57,7 +69,7 @@ class ProxyRun:
                 "taskTimeout": task.request.settings.task_timeout,
             }
         )
-        self._configured = True
+        self._configured = self._in_charge = True
         self._config_pending.close()
         self.keep_alive()
 
@@ -72,7 +84,6 @@ class ProxyRun:
         self._config_pending.close()
 
     def __enter__(self) -> Self:
-        self._config_pending.enter_context(self.proxy_dir.config_pending())
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -81,8 +92,8 @@ class ProxyRun:
         clean = outcome.get("detached") or outcome.get("exit", {}).get("code") == 0
         self.proxy_dir.discard()
         self._config_pending.close()
-        if not self._configured:
-            return  # Until the proxy has its config, the launch answers for the JvmTask.
+        if not self._in_charge:
+            return
         if self._ending or not clean:
             self._release(self._ending or Diagnosis(Reason.CANCELLED, "Airflow ended the task."))
         elif not (outcome.get("detached") or self.result_pending):

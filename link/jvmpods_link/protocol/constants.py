@@ -70,6 +70,9 @@ class Topic(StrEnum):
     UNPAIRED = "unpaired"
     STATUS = "status"
     UPLOAD = "upload"
+    JVM_BOOTING = "jvm-booting"
+    JVM_READY = "jvm-ready"
+    """Ahead of the status that says so. Only that status lets a link be paired."""
     STOP = "stop"
     DUMP = "dump"
 

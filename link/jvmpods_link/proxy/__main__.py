@@ -1,27 +1,35 @@
 """What the supervisor runs in the JVM's place: `__main__.py IMPORT_PATH COMM_FD LOGS_FD`.
 
-Its folder's name comes through stdin, so that it can load before there is a task.
+It can load before there is a task, since the rest comes through stdin, as lines of JSON: its folder's name,
+and then the relay's URL and CA whenever a JVM is near. stdin ends once the folder has the config, or when the
+coordinator has given up or died.
 """
 
 from __future__ import annotations
 
+import json
 import os
 import select
 import sys
+from functools import partial
 
 
 def main(import_path: str, comm: str, logs: str) -> None:
     sys.path.append(import_path)
     from jvmpods_link.proxy.jvm_proxy import JvmProxy, exit_code
     from jvmpods_link.proxy.proxy_dir import SPARE_LIFETIME, ProxyDir
+    from jvmpods_link.transport.tls import EarlyDial
 
-    if not (select.select([0], [], [], SPARE_LIFETIME)[0] and (folder := os.read(0, 4096))):
+    if not (select.select([0], [], [], SPARE_LIFETIME)[0] and (folder := sys.stdin.buffer.readline())):
         os._exit(0)
-    proxy_dir = ProxyDir(os.fsdecode(folder))
-    if not proxy_dir.await_config():
+    proxy_dir, early = ProxyDir(json.loads(folder)), None
+    for url, ca in map(json.loads, sys.stdin.buffer):
+        if early is None or early.spent:
+            early = EarlyDial(url, partial(str, ca))
+    if not proxy_dir.has_config:
         proxy_dir.discard()
         os._exit(1)
-    outcome = JvmProxy(proxy_dir, int(comm), int(logs)).run()
+    outcome = JvmProxy(proxy_dir, int(comm), int(logs), early=early).run()
     # Skips the interpreter's teardown, for which the task's end would wait.
     os._exit(exit_code(outcome))
 

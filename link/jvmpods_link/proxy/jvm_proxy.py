@@ -14,6 +14,7 @@ from jvmpods_link.protocol.messages import MAX_PAYLOAD, Action, Channel, Data
 from jvmpods_link.proxy.proxy_dir import ProxyDir
 from jvmpods_link.proxy.worker_link import WorkerLink
 from jvmpods_link.transport.poller import Poller
+from jvmpods_link.transport.tls import EarlyDial
 
 _TURN = 0.5
 
@@ -35,9 +36,10 @@ class JvmProxy:
         comm: int,
         logs: int,
         on_record: Callable[[Data], None] = lambda record: None,
+        early: EarlyDial | None = None,
     ) -> None:
         self._poller = Poller()
-        self._link = WorkerLink(proxy_dir, self._poller)
+        self._link = WorkerLink(proxy_dir, self._poller, early)
         self._session = self._link.session
         self._proxy_dir = proxy_dir
         self._comm = comm

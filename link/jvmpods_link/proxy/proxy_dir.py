@@ -6,10 +6,8 @@ The task's secret travels in it because arguments and the environment are visibl
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import json
 import os
-from collections.abc import Iterator
 from typing import Any
 
 SPARE_LIFETIME = 300.0
@@ -24,20 +22,8 @@ class ProxyDir:
     def __init__(self, folder: str) -> None:
         self.folder = folder
 
-    @contextlib.contextmanager
-    def config_pending(self) -> Iterator[None]:
-        """Keep `await_config` waiting. It is a lock, so that the coordinator's death ends the wait too."""
-        with open(self._path("lock"), "w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            try:
-                yield
-            finally:
-                fcntl.flock(lock, fcntl.LOCK_UN)
-
-    def await_config(self) -> bool:
-        """Return False if the coordinator has given up, or has died."""
-        with contextlib.suppress(FileNotFoundError), open(self._path("lock")) as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH)
+    @property
+    def has_config(self) -> bool:
         return os.path.exists(self._path("config"))
 
     def write_config(self, config: dict[str, Any]) -> None:

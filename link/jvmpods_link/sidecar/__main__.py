@@ -3,9 +3,24 @@
 import gc
 import sys
 
-if __name__ == "__main__":
+
+def main(arguments: list[str]) -> None:
     # Until all is loaded: imports leave no garbage, and looking for it would delay the JVM.
     gc.disable()
-    from jvmpods_link.sidecar.start import main
+    import json
 
+    settings, *jars = map(json.loads, arguments)
+    early = None
+    if settings.get("classArchive") or any("sha256" in jar for jar in jars):
+        # The JVM waits for a download, so the handshake runs while the rest loads.
+        from jvmpods_link.sidecar.trust import read_ca
+        from jvmpods_link.transport.tls import EarlyDial
+
+        early = EarlyDial(settings["relayUrl"], read_ca)
+    from jvmpods_link.sidecar.start import start
+
+    start(settings, jars, early)
+
+
+if __name__ == "__main__":
     main(sys.argv[1:])

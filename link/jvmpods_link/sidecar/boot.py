@@ -9,25 +9,27 @@ import contextlib
 import ssl
 import time
 
-from jvmpods_link.protocol.constants import RUN_DIR, TRUST_DIR, Role
+from jvmpods_link.protocol.constants import RUN_DIR, Role
 from jvmpods_link.sidecar.class_archive import ClassArchive
 from jvmpods_link.sidecar.jars import Jar
 from jvmpods_link.sidecar.jvm import Jvm
 from jvmpods_link.sidecar.preparation import NotPrepared, prepare
+from jvmpods_link.sidecar.trust import read_ca, read_token
 from jvmpods_link.transport.background import Background
 from jvmpods_link.transport.http_client import Client
 from jvmpods_link.transport.poller import Poller
 from jvmpods_link.transport.relay_address import RelayAddress
+from jvmpods_link.transport.tls import EarlyDial
 
 _HEAD_START = 0.25
 
 
 class Boot:
-    def __init__(self, jvm: Jvm, jars: list[Jar], relay_url: str, archive_mode: str | None) -> None:
+    def __init__(
+        self, jvm: Jvm, jars: list[Jar], relay_url: str, early: EarlyDial | None, archive_mode: str | None
+    ) -> None:
         self.poller = Poller()
-        self.address = address = RelayAddress(
-            relay_url, Role.SIDECAR, lambda: _read_trust("ca.crt"), lambda: _read_trust("token")
-        )
+        self.address = address = RelayAddress(relay_url, Role.SIDECAR, read_ca, read_token, early=early)
         self.archive = ClassArchive(archive_mode, RUN_DIR, jvm, address) if archive_mode else None
         self.waiting_for_jars = not jvm.released
         self._jvm = jvm
@@ -70,8 +72,3 @@ class Boot:
         finally:
             if not self._link_can_wait:
                 self._client.close()
-
-
-def _read_trust(name: str) -> str:
-    with open(f"{TRUST_DIR}/{name}", encoding="ascii") as file:
-        return file.read().strip()

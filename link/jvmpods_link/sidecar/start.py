@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import gc
-import json
 import os
+from typing import TYPE_CHECKING, Any
 
 from jvmpods_link.protocol.constants import BOOT_JAR, PRELOAD_AGENT, RUN_DIR
-from jvmpods_link.sidecar.jars import first_mismatch, fix_time, link_aliases
+from jvmpods_link.sidecar.jars import Jar, first_mismatch, fix_time, link_aliases
 from jvmpods_link.sidecar.jvm import Jvm
 from jvmpods_link.sidecar.passwd import serve_passwd
 
+if TYPE_CHECKING:
+    from jvmpods_link.transport.tls import EarlyDial
 
-def main(arguments: list[str]) -> None:
-    settings, *jars = map(json.loads, arguments)
+
+def start(settings: dict[str, Any], jars: list[Jar], early: EarlyDial | None) -> None:
     archive = settings.get("classArchive")
     # The task container may run as any user.
     os.umask(0)
@@ -24,12 +26,12 @@ def main(arguments: list[str]) -> None:
         _place(PRELOAD_AGENT)
     if settings["job"] or archive:
         _place(BOOT_JAR)
-    if not archive and first_mismatch(jars) is None:
+    if early is None and first_mismatch(jars) is None:
         jvm.start()
     # Each is imported only once the JVM has all that it can have without, and loads while that boots.
     from jvmpods_link.sidecar.boot import Boot
 
-    boot = Boot(jvm, jars, settings["relayUrl"], archive)
+    boot = Boot(jvm, jars, settings["relayUrl"], early, archive)
     connection = boot.try_briefly()
     from jvmpods_link.sidecar.lifecycle import Sidecar
 

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 
 from jvmpods_link.protocol.constants import LINK_PATH
 from jvmpods_link.transport.http_client import request_head
-from jvmpods_link.transport.relay_address import DIAL_TIMEOUT, Refused, RelayAddress
+from jvmpods_link.transport.relay_address import Refused, RelayAddress
+from jvmpods_link.transport.tls import DIAL_TIMEOUT
 from jvmpods_link.transport.websocket_frames import BINARY, CLOSE, PING, PONG, Unwrapper, wrap
 
 _TLS_RECORD = 16 * 1024

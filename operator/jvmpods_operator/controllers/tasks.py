@@ -11,6 +11,7 @@ from jvmpods_api import names
 from jvmpods_api.kube.resources import Resource
 from jvmpods_api.models import Phase, Purpose, Start, TaskSpec, TaskStatus
 from jvmpods_api.reasons import Diagnosis, Reason
+from jvmpods_link.protocol.constants import Topic
 from jvmpods_operator.controllers.context import Context
 from jvmpods_operator.controllers.pools import PoolController
 from jvmpods_operator.controllers.ticks import Ticks
@@ -90,6 +91,8 @@ class TaskController:
         self._context.chosen.pop(uid, None)
         if plan.step is Step.CLAIM_POD and plan.status.pod_uid:
             self._context.chosen[uid] = plan.status.pod_uid
+        if task.status.phase is Phase.PENDING and plan.status.phase is Phase.READY:
+            self._context.links.tell_launcher(uid, Topic.JVM_READY)
         if plan.status != task.status:
             written = await self._context.write_status(self._cache.tasks, Resource.TASKS, task, plan.status)
             if written is None:

@@ -26,7 +26,7 @@ from jvmpods_coordinator import disk_cache
 from jvmpods_coordinator.airflow.private_api.selection import installed
 from jvmpods_coordinator.airflow.task_start import TaskStart
 from jvmpods_coordinator.airflow.version import LONGEST_RETRY_REASON
-from jvmpods_coordinator.launch.proxy_process import start_proxy, start_spare
+from jvmpods_coordinator.launch.proxy_process import start_spare
 from jvmpods_coordinator.launch.proxy_run import ProxyRun
 
 
@@ -52,7 +52,7 @@ def supervise(
     with contextlib.ExitStack() as running:
         with contextlib.ExitStack() as on_error:
             # Airflow's own start would wait for a child to connect over TCP, and search /proc to see who did.
-            proxy = start_proxy(start.proxy_run.proxy_dir.folder, installed.PROCESS_GROUP)
+            proxy = start.proxy_run.start_process(installed.PROCESS_GROUP)
             on_error.callback(proxy.kill)
             _, _, comm, logs = proxy.sockets
             start.before_start()
