@@ -15,10 +15,11 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetPydanticSchema,
     ValidationError,
     model_validator,
 )
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, core_schema
 
 from jvmpods_api.kube.quantity import parse_quantity
 from jvmpods_api.models import MAX_SECONDS
@@ -215,10 +216,16 @@ class Override(PodKwargs):
     match: Match
 
 
+# Otherwise each new worker process would build a second schema of all pod kwargs, with or without overrides.
+_BUILT_WHEN_MET = GetPydanticSchema(
+    lambda model, _: core_schema.no_info_plain_validator_function(model.model_validate)
+)
+
+
 class Layers(PodKwargs):
     """What `config_file` holds."""
 
-    overrides: list[Override] = []
+    overrides: list[Annotated[Override, _BUILT_WHEN_MET]] = []
 
 
 class Kwargs(Layers):
