@@ -15,7 +15,19 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
-from benchmarks import bundle, chart, contest, failover, jobs, scale, tables, targets, throughput, workload
+from benchmarks import (
+    bundle,
+    chart,
+    contest,
+    cpu,
+    failover,
+    jobs,
+    scale,
+    tables,
+    targets,
+    throughput,
+    workload,
+)
 from benchmarks.result import Recorder, Result, circumstances
 from devenv import java_sdk
 from devenv.cluster import Cluster, start_cluster
@@ -104,7 +116,7 @@ def lines(result: Result) -> Iterator[str]:
         by_contender.setdefault(contender, []).append(f"{process} {millis:.0f}")
     for contender, processes in by_contender.items():
         yield f"cpu_ms      {contender}: {', '.join(processes)}"
-    for key in ("scale", "scale_many_jars", "failover_s"):
+    for key in ("scale", "scale_many_jars", "failover_s", "stolen_share"):
         if key in result:
             yield f"{key:<11} {result[key]}"
     for word, what in targets.verdict(result):
@@ -146,10 +158,11 @@ def main() -> None:
     command += f' ARGS="{shlex.join(sys.argv[1:])}"' if sys.argv[1:] else ""
     facts = {"command": command, **circumstances(), "jvm": options.jvm, "sdk": sdk, "parts": options.only}
     recorder = Recorder(ROOT / "build" / "bench.json", facts)
-    began = time.monotonic()
+    began, cpu_before = time.monotonic(), cpu.busy_and_stolen()
     for stage in stages(options, recorder):
         run_stage(stage, recorder)
     recorder.facts["minutes"] = round((time.monotonic() - began) / 60, 1)
+    recorder.facts["stolen_share"] = cpu.stolen_since(cpu_before)
     recorder.save()
     result = recorder.result()
     print(*lines(result), sep="\n")

@@ -66,6 +66,18 @@ def spent(
     return {**used, "rest": total - sum(used.values()), "total": total}
 
 
+def busy_and_stolen() -> tuple[float, float]:
+    """The machine's CPU seconds so far, and those that it had work for but its hypervisor withheld."""
+    times = psutil.cpu_times()
+    return times.user + times.nice + times.system + times.irq + times.softirq, times.steal
+
+
+def stolen_since(before: tuple[float, float]) -> float:
+    """As a share of all the CPU time that the machine wanted."""
+    busy, stolen = (now - then for now, then in zip(busy_and_stolen(), before, strict=True))
+    return round(stolen / (busy + stolen), 3)
+
+
 def _at(readings: Sequence[Reading], moment: float) -> dict[int, float]:
     index = bisect.bisect([when for when, _ in readings], moment)
     if not 0 < index < len(readings):
@@ -76,8 +88,8 @@ def _at(readings: Sequence[Reading], moment: float) -> dict[int, float]:
 
 
 def _read(pids: Sequence[int]) -> Reading:
-    times = psutil.cpu_times()
+    busy, _ = busy_and_stolen()
     # The id that clock_getcpuclockid(3) gives. It counts nanoseconds, where /proc counts ticks of 10 ms.
     seconds = {pid: time.clock_gettime(~pid << 3 | 2) for pid in pids}
-    seconds[_MACHINE] = times.user + times.nice + times.system + times.irq + times.softirq
+    seconds[_MACHINE] = busy
     return time.time(), seconds

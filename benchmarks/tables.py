@@ -134,6 +134,8 @@ def _run(result: Result) -> str:
         "Versions": f"{versions}, with {JVMS[result['sdk']]}",
         "Cluster": f"`{result.get('cluster', 'none')}`",
     }
+    if "stolen_share" in result:
+        facts["CPU steal"] = f"The hypervisor withheld {result['stolen_share']:.0%} of the CPU time wanted"
     return _table(["The run", ""], facts.items())
 
 

@@ -178,6 +178,12 @@ def test_cpu_time_is_read_between_two_moments():
         cpu.spent(readings, {}, 9, 11)
 
 
+def test_a_run_says_how_much_cpu_time_was_stolen_from_it(recorder, monkeypatch):
+    monkeypatch.setattr(cpu, "busy_and_stolen", lambda: (190, 60))
+    recorder.facts["stolen_share"] = cpu.stolen_since((100, 50))
+    assert "withheld 10% of" in tables.blocks(recorder.result())["run"]
+
+
 def test_the_readme_names_the_slower_cases_and_no_others(recorder):
     for key, name, millis in [
         ("call_ms", "pod", 11),
