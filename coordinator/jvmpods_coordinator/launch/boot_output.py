@@ -11,10 +11,8 @@ from jvmpods_coordinator.launch.launcher import Launch
 from jvmpods_coordinator.launch.task_log import INCOMPLETE, TaskLog
 from jvmpods_link.protocol.constants import Role
 from jvmpods_link.protocol.messages import Channel, Data
-from jvmpods_link.protocol.session import Session
 from jvmpods_link.transport.poller import Poller
 from jvmpods_link.transport.relay_address import RelayAddress
-from jvmpods_link.transport.session_driver import SessionDriver
 
 _LINK_TIMEOUT = 15.0
 
@@ -30,6 +28,10 @@ def await_jvm(launch: Launch, log: TaskLog, enough: Callable[[], bool] = lambda:
 
 
 def _copy_output(address: RelayAddress, log: TaskLog) -> None:
+    # Late, since only a failed boot needs these in the worker's own process.
+    from jvmpods_link.protocol.session import Session
+    from jvmpods_link.transport.session_driver import SessionDriver
+
     reports = []
 
     def take(record: Data) -> None:

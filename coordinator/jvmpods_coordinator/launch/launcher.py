@@ -6,12 +6,11 @@ import contextlib
 import random
 import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.models import Phase, RelayContact, TaskStatus
 from jvmpods_api.reasons import Diagnosis, LaunchError, Reason, RetryClass
-from jvmpods_coordinator.jars.upload import Uploads
 from jvmpods_coordinator.launch.client import TIMEOUT
 from jvmpods_coordinator.launch.task_handle import TaskHandle
 from jvmpods_link.protocol.constants import Role, Topic
@@ -19,6 +18,9 @@ from jvmpods_link.protocol.messages import Frame, Notice
 from jvmpods_link.transport.connection import RelayConnection
 from jvmpods_link.transport.poller import Poller
 from jvmpods_link.transport.relay_address import Refused, RelayAddress
+
+if TYPE_CHECKING:
+    from jvmpods_coordinator.jars.upload import Uploads
 
 OPERATOR_TIMEOUT = 30.0
 """Twice what a failover takes."""
@@ -43,7 +45,8 @@ class Launch:
         report: Callable[[Diagnosis], object],
     ) -> None:
         self.task = task
-        self.status = TaskStatus()
+        # Unvalidated, so that a new worker process builds this model only once it has submitted.
+        self.status = TaskStatus.model_construct()
         self.created_at = 0.0
         self.jvm_ready = False
         """Whether the relay has said so, which it does ahead of the status."""
@@ -146,11 +149,18 @@ class Launch:
         return True
 
     def _dial(self, poller: Poller) -> None:
-        if self._contact is None or self._connection is not None:
-            return
-        address = self.address(Role.LAUNCHER)
-        self._connection = RelayConnection(address, poller, self._received)
-        self._uploads = Uploads(self.task.request.to_send, address, poller)
+        if self._contact is not None and self._connection is None:
+            self._connection = RelayConnection(self.address(Role.LAUNCHER), poller, self._received)
+            self._uploads = None
+
+    def _upload(self, digests: list[str]) -> None:
+        # Late, since the operator mostly has the JARs already.
+        from jvmpods_coordinator.jars.upload import Uploads
+
+        assert self._poller is not None
+        if self._uploads is None:
+            self._uploads = Uploads(self.task.request.to_send, self.address(Role.LAUNCHER), self._poller)
+        self._uploads.ask(digests)
 
     def _read_status(self) -> float:
         try:
@@ -169,8 +179,8 @@ class Launch:
         notice = frame.body if isinstance(frame, Notice) else {}
         if notice.get("topic") == Topic.STATUS:
             self._take(TaskStatus.model_validate(notice["status"]), by_relay=True)
-        elif notice.get("topic") == Topic.UPLOAD and self._uploads:
-            self._uploads.ask(notice["digests"])
+        elif notice.get("topic") == Topic.UPLOAD:
+            self._upload(notice["digests"])
         elif notice.get("topic") in (Topic.JVM_BOOTING, Topic.JVM_READY):
             self.jvm_ready = notice["topic"] == Topic.JVM_READY
             self.on_jvm_near()

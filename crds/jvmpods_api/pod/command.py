@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from functools import cache
-from importlib import resources
+from pathlib import Path
 
 from jvmpods_api.models import JobKind, PodRecipe
 from jvmpods_api.pod.classpath import place_jars
 from jvmpods_api.pod.template import TemplateError
+from jvmpods_link import sidecar
 from jvmpods_link.protocol.constants import BOOT_JAR, PRELOAD_AGENT, RUN_DIR
 
 _LONGEST_ARGUMENT = 128 * 1024 - 1
@@ -47,4 +48,4 @@ def _main(recipe: PodRecipe, preload: bool) -> list[str]:
 
 @cache
 def _script() -> str:
-    return resources.files("jvmpods_link.sidecar").joinpath("entrypoint.sh").read_text()
+    return Path(sidecar.__file__).with_name("entrypoint.sh").read_text()

@@ -11,7 +11,6 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-import attrs
 import structlog
 from airflow.sdk.api.datamodels._generated import BundleInfo, TaskInstance
 from airflow.sdk.coordinators import _subprocess
@@ -57,6 +56,9 @@ def supervise(
             _, _, comm, logs = proxy.sockets
             start.before_start()
             process = _ProxyProcess(
+                start.proxy_run,
+                after_start,
+                log,
                 id=what.id,
                 pid=proxy.child.pid,
                 process=_subprocess.PopenTracker(proxy.child),
@@ -67,10 +69,6 @@ def supervise(
                 # Airflow only closes these.
                 comm_server=comm,
                 logs_server=logs,
-                proxy_run=start.proxy_run,
-                after_start=after_start,
-                report=log.error,
-                inform=log.info,
                 **installed.PROCESS_FIELDS,
                 **fields,
             )
@@ -98,13 +96,21 @@ def _newest_schema() -> str:
     return version
 
 
-@attrs.define(kw_only=True)
 class _ProxyProcess(_subprocess._PopenActivitySubprocess):
-    _proxy_run: ProxyRun
-    _after_start: Callable[[StartupDetails, int], None]
-    _report: Callable[..., object]
-    _inform: Callable[..., object]
-    _started: bool = False
+    """Not an attrs class, for which each new worker process would compile all of Airflow's fields again."""
+
+    def __init__(
+        self,
+        proxy_run: ProxyRun,
+        after_start: Callable[[StartupDetails, int], None],
+        log: FilteringBoundLogger,
+        **fields: Any,
+    ) -> None:
+        super().__init__(**fields)
+        self._proxy_run = proxy_run
+        self._after_start = after_start
+        self._own_log = log
+        self._started = False
 
     def send_msg(self, msg: Any, *args: Any, **kwargs: Any) -> None:
         if isinstance(msg, StartupDetails):
@@ -116,10 +122,10 @@ class _ProxyProcess(_subprocess._PopenActivitySubprocess):
         """Runs after the JVM proxy has exited, and before the log is uploaded."""
         if self._started:
             self._proxy_run.warn_if_output_is_incomplete()
-            self._proxy_run.log_usage(self._inform)
+            self._proxy_run.log_usage(self._own_log.info)
         if self._terminal_state is None and self._pending_terminal_state_msg is None:
             diagnosis = self._proxy_run.explain()
-            self._report(str(diagnosis))
+            self._own_log.error(str(diagnosis))
             reason = str(diagnosis)[:LONGEST_RETRY_REASON]
             if self._should_retry:
                 self._pending_terminal_state_msg = RetryTask(end_date=datetime.now(UTC), retry_reason=reason)
