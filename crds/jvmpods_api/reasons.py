@@ -96,6 +96,10 @@ class Diagnosis:
     def final(self) -> bool:
         return self.reason.retry_class in (RetryClass.RETRY, RetryClass.FATAL)
 
+    @property
+    def retryable(self) -> bool:
+        return self.reason.retry_class is not RetryClass.FATAL
+
     def __str__(self) -> str:
         return f"{self.reason}: {self.message}"
 

@@ -14,7 +14,7 @@ from jvmpods.masking import mask_secrets
 from jvmpods.request import bundle_of, job_input, job_request, lower_layers, resumed_request
 from jvmpods.xcom import read_xcom
 from jvmpods_api.models import Purpose
-from jvmpods_api.reasons import LaunchError, Reason, RetryClass
+from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.airflow.compat import AirflowFailException, AirflowSkipException, conf
 from jvmpods_coordinator.airflow.installation import task_instance
 from jvmpods_coordinator.config.kwargs import Kwargs
@@ -56,8 +56,7 @@ class Execution:
         try:
             return self._run(resumed)
         except LaunchError as error:
-            fatal = error.diagnosis.reason.retry_class is RetryClass.FATAL
-            raise (AirflowFailException if fatal else JobFailed)(str(error)) from None
+            raise (JobFailed if error.diagnosis.retryable else AirflowFailException)(str(error)) from None
 
     def stop(self) -> None:
         """Airflow calls this from its signal handler, so an exception ends the wait for a pod."""

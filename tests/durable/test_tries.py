@@ -154,6 +154,14 @@ def test_a_try_with_other_arguments_stops_the_old_jvm_and_starts_afresh(job):
     assert second.wait_for_log("begun")["event"] not in first.events("task.stdout")
 
 
+def test_a_try_that_cannot_join_and_has_a_wrong_image_is_not_retried(task):
+    running(task).worker.close()
+    second = task.start(image="Not An Image", **SECOND)
+    second.wait_for_log("differs in its image")
+    assert second.wait().state == "failed", second.describe()
+    assert "ImageUnavailable" in second.describe()
+
+
 @pytest.mark.slow
 def test_a_task_that_was_cleared_while_detached_starts_afresh(task):
     first = running(task)

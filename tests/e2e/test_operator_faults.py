@@ -243,6 +243,14 @@ def test_its_launch_still_times_out_with_the_reason(site, api):
     wait_for(lambda: site.jvm_tasks_of(task)[0]["status"]["reason"] == "LaunchTimeout", "the release")
 
 
+def test_a_reason_that_no_retry_can_mend_still_fails_it_without_one(site, api):
+    task = start_without_ready(site, api, retries_left=True)
+    api.inject(CREATE_POD, status=400, message='admission webhook "ours" denied the request')
+    site.cluster.delete("Pod", site.pod_of(task), site.namespace, grace=0)
+    task.wait_for_log("PodRejected")
+    assert task.wait().state == "failed", task.describe()
+
+
 def test_clearing_it_ends_its_launch(site, api):
     task = start_without_ready(site, api)
     task.clear()

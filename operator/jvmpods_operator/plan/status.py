@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from jvmpods_api.models import Phase, TaskStatus
-from jvmpods_api.reasons import Diagnosis, Reason, RetryClass
+from jvmpods_api.reasons import Diagnosis, Reason
 from jvmpods_operator.diagnosis.evidence import exit_report
 from jvmpods_operator.diagnosis.waiting import REFERENCE_GRACE, rests_on_event
 from jvmpods_operator.objects import Task
@@ -45,8 +45,7 @@ class StatusPlanner:
             and not jvm_known_stopped(pod_state)
         ):
             changes["fenced_until"] = first_fence(pod_state, spec.pod, self._facts.now)
-        retryable = diagnosis.reason.retry_class is not RetryClass.FATAL
-        return TaskPlan(self._with(diagnosis, Phase.FAILED, retryable=retryable, **changes))
+        return TaskPlan(self._with(diagnosis, Phase.FAILED, retryable=diagnosis.retryable, **changes))
 
     def _with(self, diagnosis: Diagnosis, phase: Phase = Phase.PENDING, **changes: Any) -> TaskStatus:
         status, now = self._status, self._facts.now

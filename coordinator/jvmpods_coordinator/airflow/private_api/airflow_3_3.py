@@ -25,7 +25,7 @@ from airflow.sdk.execution_time.schema import get_schema_version_migrator
 from airflow.sdk.log import upload_to_remote
 from structlog.typing import FilteringBoundLogger
 
-from jvmpods_api.reasons import LaunchError, Reason, RetryClass
+from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.airflow.version import LONGEST_RETRY_REASON
 from jvmpods_coordinator.jars.describe import JavaCommand, Manifest
 
@@ -119,7 +119,7 @@ def fail_launch(
     instances = client.task_instances
     retries_left = instances.start(what.id, os.getpid(), datetime.now(UTC)).should_retry
     try:
-        if retries_left and failure.diagnosis.reason.retry_class is not RetryClass.FATAL:
+        if retries_left and failure.diagnosis.retryable:
             instances.retry(what.id, datetime.now(UTC), None, retry_reason=reason[:LONGEST_RETRY_REASON])
             return BaseCoordinator.ExecutionResult(1, TaskInstanceState.UP_FOR_RETRY)
         instances.finish(what.id, TerminalStateNonSuccess.FAILED, datetime.now(UTC), None)

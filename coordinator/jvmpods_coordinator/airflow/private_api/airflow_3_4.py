@@ -18,7 +18,7 @@ from airflow.sdk.execution_time import coordinator as base
 from airflow.sdk.execution_time.comms import TaskState
 from structlog.typing import FilteringBoundLogger
 
-from jvmpods_api.reasons import LaunchError, Reason, RetryClass
+from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.jars.describe import JavaCommand, Manifest
 
 if TYPE_CHECKING:
@@ -142,8 +142,7 @@ def fail_launch(
     failure: LaunchError, what: TaskInstance, client: Client, log: FilteringBoundLogger
 ) -> base.BaseCoordinator.ExecutionResult:
     """End a try whose task instance has not been started."""
-    retryable = failure.diagnosis.reason.retry_class is not RetryClass.FATAL
-    raise base.TaskLaunchError(str(failure), retryable=retryable) from None
+    raise base.TaskLaunchError(str(failure), retryable=failure.diagnosis.retryable) from None
 
 
 def mark_failed(process: _subprocess._PopenActivitySubprocess, reason: str) -> None:

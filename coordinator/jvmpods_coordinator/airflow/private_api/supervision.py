@@ -127,7 +127,7 @@ class _ProxyProcess(_subprocess._PopenActivitySubprocess):
             diagnosis = self._proxy_run.explain()
             self._own_log.error(str(diagnosis))
             reason = str(diagnosis)[:LONGEST_RETRY_REASON]
-            if self._should_retry:
+            if self._should_retry and diagnosis.retryable:
                 self._pending_terminal_state_msg = RetryTask(end_date=datetime.now(UTC), retry_reason=reason)
             else:
                 installed.mark_failed(self, reason)
