@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from jvmpods_link.transport.tls import EarlyDial
 
 
-def start(settings: dict[str, Any], jars: list[Jar], early: EarlyDial | None) -> None:
+def start(settings: dict[str, Any], jars: list[Jar], early: EarlyDial | None, *, downloads: bool) -> None:
     archive = settings.get("classArchive")
     # The task container may run as any user.
     os.umask(0)
@@ -26,7 +26,7 @@ def start(settings: dict[str, Any], jars: list[Jar], early: EarlyDial | None) ->
         _place(PRELOAD_AGENT)
     if settings["job"] or archive:
         _place(BOOT_JAR)
-    if early is None and first_mismatch(jars) is None:
+    if not downloads and first_mismatch(jars) is None:
         jvm.start()
     # Each is imported only once the JVM has all that it can have without, and loads while that boots.
     from jvmpods_link.sidecar.boot import Boot
