@@ -92,6 +92,21 @@ def test_counts_after_a_durable_task_lost_its_worker(details, expected):
     assert set(count_next_try(**details)) == expected
 
 
+@pytest.mark.parametrize(
+    ("durable", "fault", "state", "excused"),
+    [
+        (True, "kill_worker", "success", True),
+        (False, "kill_worker", "success", False),
+        (True, "cut", "success", False),
+        (True, "kill_worker", "running", False),
+        (True, "kill_worker", "failed", False),
+    ],
+)
+def test_a_pod_may_stay_only_if_its_durable_worker_died_after_the_success(durable, fault, state, excused):
+    attempt = tries.Try(SimpleNamespace(state=state), [], False, {fault}, options={"durable": durable})
+    assert attempt.leaves_its_pod is excused
+
+
 def test_tries_overlap_only_while_an_earlier_jvm_of_the_same_task_is_alive():
     with contextlib.closing(Monitor()) as monitor, contextlib.ExitStack() as stack:
 
