@@ -1,5 +1,7 @@
 """Later pods of a recipe start from the classes of its first, and behave as they would without."""
 
+import secrets
+
 import pytest
 
 from devenv.java import compile_classes, write_jar
@@ -72,6 +74,23 @@ def test_a_job_gets_the_archive_of_its_own_bytes_alone(module_site, tmp_path, en
     # The same size, and in the pod the same time: all that the JVM itself would check.
     write_job(tmp_path, f"{len(env)}.2")
     assert start().wait().events("task.stdout") == [f"jobs.Job {len(env)}.2", "jar"]
+
+
+def test_a_sent_jar_with_a_colon_in_its_name_gets_its_archive(module_site, tmp_path):
+    cluster, image = module_site.cluster, f"throttled-{secrets.token_hex(4)}:1"
+
+    def start():
+        return module_site.start_job(tmp_path, f"jar='10:00.jar', image={image!r}, jvm_args={LOGGED}")
+
+    def start_with_the_jar_ahead_of_the_image():
+        (task := start()).wait_for_log("ImagePullRetrying")
+        cluster.node.publish_image(image, like=cluster.java_image())
+        return task
+
+    write_job(tmp_path, "colon")
+    (tmp_path / "job.jar").rename(tmp_path / "10:00.jar")
+    first_of_its_recipe(module_site, start_with_the_jar_ahead_of_the_image)
+    assert start().wait().events("task.stdout") == ["jobs.Job colon", "archive"]
 
 
 @pytest.mark.slow

@@ -6,8 +6,12 @@ import subprocess
 
 import pytest
 
+from devenv import views
 from devenv.java import compile_classes, write_jar
 from devenv.tools import java_home
+from jvmpods_api.models import Jar, JarVolume
+from jvmpods_api.pod.classpath import place_jars
+from jvmpods_link.sidecar.jars import links_to_sent
 from jvmpods_link.sidecar.java_runtime import JavaRuntime
 from scripts.build_preload import FOLDER
 
@@ -19,10 +23,12 @@ class Main {
 MOUNT = "9 8 0:1 / / ro - overlay overlay rw,lowerdir={},upperdir={}\n"
 
 
-def runtime(*flags, version=21, folder="/run", classpath="/a.jar", options="", jars="", mount="", base="7 8"):
+def runtime(
+    *flags, version=21, folder="/run", classpath="/a.jar", options="", jars="", mount="", base="7 8", links=()
+):
     command = ["java", "-classpath", classpath, *flags, "app.Main"]
     parts = [f'JAVA_VERSION="{version}.0.1"\n{mount}', base, jars, "1", options, "", *command]
-    return JavaRuntime("\0".join(parts).encode(), str(folder))
+    return JavaRuntime("\0".join(parts).encode(), str(folder), links)
 
 
 @pytest.mark.parametrize(
@@ -100,6 +106,17 @@ def test_the_inputs_are_the_users_flags_and_the_times_of_jars_that_are_not_sent(
     assert warm.inputs == inputs
     assert runtime(jars="1 2 4 regular file:/a.jar\n").inputs != inputs
     assert runtime(jars="1 2 3 regular file:/a.jar\n", options="-Da=b").inputs != inputs
+
+
+@pytest.mark.parametrize(("place", "counts"), [({"sha256": "0" * 64}, False), ({"volume": 0}, True)])
+def test_a_jar_behind_a_link_counts_only_if_it_is_not_sent(place, counts):
+    jar = Jar(path="10:00/a.jar", fingerprint="1-a", size=1, **place)
+    volume = JarVolume(source={"emptyDir": {}}, worker_path="/dags")
+    (placed,) = place_jars(views.RECIPE.model_copy(update={"jars": [jar], "jar_volumes": [volume]}))
+    links = links_to_sent([placed.for_sidecar])
+    # A sent JAR has not arrived yet, or has the times of its own pod.
+    seen = ("", f"1 2 3 regular file:{placed.entry}\n", f"1 2 4 regular file:{placed.entry}\n")
+    assert len({runtime(jars=jars, links=links).inputs for jars in seen}) == (3 if counts else 1)
 
 
 def test_the_image_stamp_follows_the_layers_and_not_the_container():

@@ -11,7 +11,7 @@ import time
 
 from jvmpods_link.protocol.constants import RUN_DIR, Role
 from jvmpods_link.sidecar.class_archive import ClassArchive
-from jvmpods_link.sidecar.jars import Jar
+from jvmpods_link.sidecar.jars import Jar, links_to_sent
 from jvmpods_link.sidecar.jvm import Jvm
 from jvmpods_link.sidecar.preparation import NotPrepared, prepare
 from jvmpods_link.sidecar.trust import read_ca, read_token
@@ -68,7 +68,7 @@ class Boot:
             prepare(jars, self._client)
             self.waiting_for_jars = False
             if self.archive:
-                self.archive.fetch(self._client)
+                self.archive.fetch(self._client, links_to_sent(jars))
         finally:
             if not self._link_can_wait:
                 self._client.close()

@@ -55,11 +55,11 @@ class ClassArchive:
     def overdue(self) -> bool:
         return self._asked_at is not None and time.monotonic() - self._asked_at > _FETCH_TIMEOUT
 
-    def fetch(self, client: Client) -> None:
+    def fetch(self, client: Client, links_to_sent: list[str]) -> None:
         """Blocks until the task's container has started."""
         assert self._jvm.runtime_fifo is not None
         try:
-            runtime = JavaRuntime(_read_to_the_end(self._jvm.runtime_fifo), self._folder)
+            runtime = JavaRuntime(_read_to_the_end(self._jvm.runtime_fifo), self._folder, links_to_sent)
             if runtime.can_share:
                 self._runtime = runtime
                 if self._mode == ArchiveMode.FETCH:

@@ -28,6 +28,10 @@ def link_aliases(jars: list[Jar]) -> None:
             os.symlink(alias["target"], alias["link"])
 
 
+def links_to_sent(jars: list[Jar]) -> list[str]:
+    return [jar["alias"]["link"] for jar in jars if "alias" in jar and "sha256" in jar]
+
+
 def first_mismatch(jars: list[Jar]) -> str | None:
     """Describe the first JAR that is missing or differs from the worker's."""
     for jar in jars:

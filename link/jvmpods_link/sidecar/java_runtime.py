@@ -30,7 +30,7 @@ _LAYOUT_FLAG = (
 class JavaRuntime:
     """`description` is what the entrypoint's `describe_runtime` writes."""
 
-    def __init__(self, description: bytes, run_dir: str) -> None:
+    def __init__(self, description: bytes, run_dir: str, links_to_sent: list[str]) -> None:
         release, base_archive, jars, pid, options, last_options, *command = os.fsdecode(description).split(
             "\0"
         )
@@ -46,7 +46,8 @@ class JavaRuntime:
         version = release.partition('JAVA_VERSION="')[2][:2]
         self._version = int(version) if base_archive and version.isdecimal() else 0
         # Sent JARs may still be on their way, and the recipe has their hashes.
-        self._jars = [line for line in jars.splitlines() if f":{SENT_JARS_DIR}/" not in line]
+        sent = (f"{SENT_JARS_DIR}/", *links_to_sent)
+        self._jars = [line for line in jars.splitlines() if not line.partition(":")[2].startswith(sent)]
         layers = [part for part in _root_mount(release).split(",") if part.startswith("lowerdir")]
         self.image_stamp = _hash(base_archive, *layers)
         """Equal for two containers of one node only if they have the same layers."""

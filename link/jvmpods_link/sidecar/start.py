@@ -20,8 +20,9 @@ def start(settings: dict[str, Any], jars: list[Jar], early: EarlyDial | None, *,
     # The task container may run as any user.
     os.umask(0)
     serve_passwd(RUN_DIR)
-    jvm = Jvm(RUN_DIR, job=settings["job"], described=archive is not None)
+    # First, since the entrypoint looks at the classpath as soon as it sees the FIFOs.
     link_aliases(jars)
+    jvm = Jvm(RUN_DIR, job=settings["job"], described=archive is not None)
     if settings["preload"]:
         _place(PRELOAD_AGENT)
     if settings["job"] or archive:
