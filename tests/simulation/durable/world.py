@@ -101,7 +101,9 @@ class DurableWorld(World):
                 return
             if self._deserted and changes <= 0:
                 self.seen["no successor"] += 1
-                self._expect_stop(DETACH_TIMEOUT + _STOP_TIME)
+                # Even for a replaced pod: its successors' JvmTasks may have gone before it is detached.
+                for pod in self.pods:
+                    pod.stop_by = monotonic() + DETACH_TIMEOUT + _STOP_TIME
                 return
             await asyncio.sleep(rng.uniform(0, rng.choice([1, 1, 20])))
             resumed = worker.outcome == "deferred"
