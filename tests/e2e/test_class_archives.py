@@ -61,6 +61,17 @@ def test_an_sdk_task_leaves_an_archive_for_later_cold_pods(module_site, version)
     assert probe_came_from_an_archive(start())
 
 
+@pytest.mark.parametrize("preload", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_a_cold_jvm_with_an_archive_gets_our_agent_unless_preloading_is_off(module_site, preload):
+    def start():
+        script = [steps.report("jvm_args"), steps.report_file("/tmp/loaded")]
+        return module_site.start(script, jvm_args=[*LOGGED, "-Dagent=1"], warm_preload=preload)
+
+    assert "agentlib" not in str(first_of_its_recipe(module_site, start).xcoms["jvm_args"])
+    assert probe_came_from_an_archive(task := start())
+    assert ("dev.jvmpods.ColdPreload" in task.xcoms["file"]) == preload
+
+
 @pytest.mark.parametrize("env", [{}, {"NEEDS": "a new JVM"}], ids=["one JVM", "two JVMs"])
 def test_a_job_gets_the_archive_of_its_own_bytes_alone(module_site, tmp_path, env):
     def start():

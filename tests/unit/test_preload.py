@@ -1,9 +1,17 @@
-"""The warm pods' agent, in a real JVM."""
+"""The agent of warm and cold pods, in a real JVM."""
 
+import contextlib
+import shutil
+import socket
 import subprocess
 
+import pytest
+
+from devenv.java import compile_classes, write_jar
 from devenv.tools import java_home
+from jvmpods_link.sidecar.jvm import Jvm
 from scripts import build_preload
+from tests.unit.test_java_runtime import runtime
 
 SOURCES = {
     "app/Main.java": 'package app; class Main { public static void main(String[] a) { PRINT("main"); } }',
@@ -11,6 +19,19 @@ SOURCES = {
     "org/msgpack/Codec.java": 'package org.msgpack; class Codec { static { PRINT("library"); } }',
     "org/msgpack/Broken.java": 'package org.msgpack; class Broken { static int x = Integer.parseInt("x"); }',
 }
+WITH_A_LOCALE = """package app;
+class Main {
+  public static void main(String[] args) throws Exception {
+    Thread agent = Thread.getAllStackTraces().keySet().stream()
+        .filter(thread -> thread.getName().equals("jvmpods-preload")).findAny().get();
+    while (agent.isAlive() && !java.util.Arrays.toString(agent.getStackTrace()).contains("Stream.read")) {}
+    java.util.Locale.setDefault(java.util.Locale.GERMANY);
+    System.out.println("booted");
+    agent.join();
+  }
+}"""
+MAPPER = """package com.fasterxml.jackson.databind;
+public class ObjectMapper { public ObjectMapper() { System.out.println(java.util.Locale.getDefault()); } }"""
 
 
 def test_the_committed_jars_are_what_make_preload_builds():
@@ -35,3 +56,35 @@ def test_it_initialises_the_sdks_libraries_but_only_loads_the_users_classes(tmp_
         "main",
     ]
     assert " app.Job " in (tmp_path / "loaded").read_text()
+
+
+@pytest.mark.parametrize(
+    ("version", "jackson", "printed"), [(17, True, "de_DE\n"), (21, False, ""), (25, True, "de_DE\n")]
+)
+def test_a_cold_jvm_makes_a_mapper_only_once_it_has_connected(tmp_path, version, jackson, printed):
+    if jackson:
+        (source := tmp_path / "ObjectMapper.java").write_text(MAPPER)
+        subprocess.run([java_home() / "bin/javac", "--release=11", "-d", tmp_path, source], check=True)
+    shutil.copy(build_preload.FOLDER / "preload.jar", tmp_path)
+    jar = write_jar(tmp_path / "app.jar", compile_classes(WITH_A_LOCALE))
+    jvm, home = Jvm(str(tmp_path), preload=True), java_home(version)
+    flags = runtime(folder=tmp_path, mount=(home / "release").read_text()).flags_to_preload(jvm.preload_fifo)
+    command = [home / "bin/java", *flags, "-cp", f"{jar}:{tmp_path}", "app.Main"]
+    jvm.start()
+    with contextlib.ExitStack() as stack:
+        java = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        stack.enter_context(java)
+        stack.callback(java.kill)
+        assert java.stdout.readline() == "booted\n"
+        for word in stack.enter_context(open(tmp_path / "control")).readline().split()[1:]:
+            stack.enter_context(socket.create_connection(("127.0.0.1", int(word.rpartition(":")[2]))))
+        while not jvm.connected:
+            jvm.drain(lambda *_: None)
+        assert java.communicate(timeout=60)[0] == printed
+    assert java.returncode == 0
+
+
+def test_a_java_without_the_module_for_agents_gets_none():
+    assert runtime(mount='MODULES="java.base java.instrument"\n').flags_to_preload("/fifo")
+    assert not runtime(mount='MODULES="java.base java.logging"\n').flags_to_preload("/fifo")
+    assert not runtime().flags_to_preload("/fifo")

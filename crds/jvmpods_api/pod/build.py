@@ -235,6 +235,7 @@ def _sidecar_parts(
         "reconnectTimeout": recipe.reconnect_timeout_seconds,
         "terminationGrace": recipe.termination_grace_seconds,
         "preload": preload,
+        "coldPreload": recipe.preload and not preload and not recipe.job and archive is ArchiveMode.FETCH,
         "job": recipe.job is not None,
         "classArchive": archive,
     }

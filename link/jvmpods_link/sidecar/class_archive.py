@@ -73,7 +73,8 @@ class ClassArchive:
             return
         try:
             if self._fetched:
-                self._write("archive.flags", runtime.flags_to_use(self._archive))
+                preload = runtime.flags_to_preload(fifo) if (fifo := self._jvm.preload_fifo) else []
+                self._write("archive.flags", [*runtime.flags_to_use(self._archive), *preload])
                 self.used = True
             # Only PID 1 can be sure that it has ended all of the task's processes.
             elif self._mode == ArchiveMode.MAKE and runtime.is_pid_1:

@@ -36,6 +36,7 @@ class JavaRuntime:
         )
         self.is_pid_1 = pid == "1"
         self._boot_flag = f"-Xbootclasspath/a:{run_dir}/boot.jar"
+        self._agent = f"{run_dir}/preload.jar"
         self._has_boot_flag = self._boot_flag in command
         start = command.index("-classpath")
         self._classpath = command[start + 1]
@@ -43,6 +44,7 @@ class JavaRuntime:
         # Without our own, in which a warm pod and a cold one differ.
         given = [word for word in words if word.startswith(("-", "@")) and f"{run_dir}/" not in word]
         self._flags = [*options.split(), *given, *last_options.split()]
+        self._modules = release.partition('MODULES="')[2].partition('"')[0].split()
         version = release.partition('JAVA_VERSION="')[2][:2]
         self._version = int(version) if base_archive and version.isdecimal() else 0
         # Sent JARs may still be on their way, and the recipe has their hashes.
@@ -71,6 +73,11 @@ class JavaRuntime:
             silence,
             *([] if self._has_boot_flag else [self._boot_flag]),
         ]
+
+    def flags_to_preload(self, fifo: str) -> list[str]:
+        """-javaagent would have the JVM resolve its modules anew, which costs what the agent saves."""
+        flag = f"-agentlib:instrument={self._agent}=cold,{fifo}"
+        return [flag] if "java.instrument" in self._modules else []
 
     def flags_to_record(self, class_list: str) -> list[str]:
         return [f"-XX:DumpLoadedClassList={class_list}"]

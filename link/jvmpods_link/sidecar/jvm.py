@@ -22,7 +22,9 @@ _MOST_BUFFERED = 32 * 1024 * 1024
 
 
 class Jvm:
-    def __init__(self, run_dir: str, *, job: bool = False, described: bool = False) -> None:
+    def __init__(
+        self, run_dir: str, *, job: bool = False, described: bool = False, preload: bool = False
+    ) -> None:
         self.released = False
         """Whether the entrypoint has been told to start the JVM."""
         self.started_at: float | None = None
@@ -37,6 +39,9 @@ class Jvm:
         self.archived: bool | None = None
         """Whether `make_archive` has succeeded, once that is known."""
         self.runtime_fifo = _fifo(f"{run_dir}/runtime", 0o622, os.O_RDONLY) if described else None
+        self.preload_fifo = f"{run_dir}/connected" if preload else None
+        """Gets a byte once the SDK has connected, for the agent of a cold pod."""
+        self._preloader = _fifo(self.preload_fifo, 0o644, os.O_RDWR) if self.preload_fifo else None
         self.usage = Usage(_fifo(f"{run_dir}/gc", 0o622, os.O_RDWR))
         self._output_reset = False
         self._sources = {
@@ -164,6 +169,8 @@ class Jvm:
         self._sources[channel] = connection.fileno()
         if channel is Channel.COMM:
             self.sinks[channel] = connection.fileno()
+        if self._preloader is not None and not self._listeners:
+            os.write(self._preloader, b"\n")
 
     def _read_entrypoint(self) -> None:
         data = os.read(self._entrypoint, 4096)

@@ -22,8 +22,9 @@ def start(settings: dict[str, Any], jars: list[Jar], early: EarlyDial | None, *,
     serve_passwd(RUN_DIR)
     # First, since the entrypoint looks at the classpath as soon as it sees the FIFOs.
     link_aliases(jars)
-    jvm = Jvm(RUN_DIR, job=settings["job"], described=archive is not None)
-    if settings["preload"]:
+    cold_preload = bool(settings.get("coldPreload"))
+    jvm = Jvm(RUN_DIR, job=settings["job"], described=archive is not None, preload=cold_preload)
+    if settings["preload"] or cold_preload:
         _place(PRELOAD_AGENT)
     if settings["job"] or archive:
         _place(BOOT_JAR)

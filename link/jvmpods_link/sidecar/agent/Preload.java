@@ -17,6 +17,8 @@ import java.util.zip.ZipFile;
  * {@code make preload} builds the JARs of this folder.
  */
 public final class Preload {
+  static final String MAPPER = "com.fasterxml.jackson.databind.ObjectMapper";
+  private static final String COLD = "cold,";
   private static final String SDK = "org.apache.airflow.sdk.";
   private static final String[] INITIALISED = {
     SDK + "execution.",
@@ -34,8 +36,15 @@ public final class Preload {
 
   private Preload() {}
 
-  /** The argument is the milliseconds to spend at most, a comma, and the main class. */
+  /**
+   * The argument is the milliseconds to spend at most, a comma, and the main class. In a cold pod it is
+   * {@code cold}, a comma, and the FIFO of {@link ColdPreload}.
+   */
   public static void premain(String argument) {
+    if (argument.startsWith(COLD)) {
+      new ColdPreload(argument.substring(COLD.length())).start();
+      return;
+    }
     String[] parts = argument.split(",", 2);
     long deadline = System.nanoTime() + Long.parseLong(parts[0]) * 1_000_000;
     String ownPackage = parts[1].substring(0, parts[1].lastIndexOf('.') + 1);
@@ -109,7 +118,7 @@ public final class Preload {
   private static void rehearseJackson(List<String> names, long deadline) {
     ClassLoader loader = ClassLoader.getSystemClassLoader();
     try {
-      Class<?> type = Class.forName("com.fasterxml.jackson.databind.ObjectMapper", true, loader);
+      Class<?> type = Class.forName(MAPPER, true, loader);
       for (int round = 0; round < REHEARSALS && System.nanoTime() - deadline < 0; round++) {
         Object mapper = type.getConstructor().newInstance();
         for (String name : names) {
