@@ -13,7 +13,7 @@ import structlog
 from jvmpods_api import names
 from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.kube.resources import Resource
-from jvmpods_api.models import API_VERSION, PodRecipe, PoolRequest, PoolSpec, Purpose, TaskSpec
+from jvmpods_api.models import API_VERSION, PodRecipe, PoolRequest, PoolSpec, PoolStatus, Purpose, TaskSpec
 from jvmpods_api.reasons import Diagnosis, Reason
 from jvmpods_operator.controllers.context import Context
 from jvmpods_operator.controllers.workqueue import WorkQueue, back_off
@@ -39,6 +39,8 @@ class _Memory:
     last_used: datetime | None = None
     refill_at: float = 0.0
     burst_began: datetime | None = None
+    stale_since: float | None = None
+    """Since when the status has been out of date."""
     last_failure: Diagnosis | None = None
     failures: int = 0
     retry_at: float = 0.0
@@ -253,10 +255,19 @@ class PoolController:
         if plan.delete_pool:
             await context.api.delete(Resource.POOLS, pool)
             self._cache.pools.remove(pool)
-        elif plan.status != pool.status:
+        elif _worth_writing(pool.status, plan.status, memory):
             written = await context.write_status(self._cache.pools, Resource.POOLS, pool, plan.status)
             if written and plan.status.reason and plan.status.reason != pool.status.reason:
                 context.events.transition(pool, Reason(plan.status.reason), plan.status.message or "")
+
+
+def _worth_writing(written: PoolStatus, status: PoolStatus, memory: _Memory) -> bool:
+    """Nothing waits for `busy`. A write for that alone waits a tick, within which a short task is over."""
+    now = time.monotonic()
+    memory.stale_since = None if status == written else memory.stale_since or now
+    if memory.stale_since is None:
+        return False
+    return status.model_copy(update={"busy": written.busy}) != written or now - memory.stale_since >= _TICK
 
 
 def _is_orphan(pod: Pod) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from jvmpods_api import names
@@ -18,6 +18,7 @@ from jvmpods_operator.controllers.ticks import Ticks
 from jvmpods_operator.controllers.workqueue import WorkQueue, back_off
 from jvmpods_operator.objects import Pod, Task
 from jvmpods_operator.observability import metrics
+from jvmpods_operator.plan.first_status import first_status_delay
 from jvmpods_operator.plan.policy import check_recipe
 from jvmpods_operator.plan.task import plan_task
 from jvmpods_operator.plan.task_facts import Step, TaskFacts, TaskPlan
@@ -32,11 +33,11 @@ _ANSWER_LIFETIME = 1.0
 class _Memory:
     """Losing these with the process costs a repeated request, nothing more."""
 
+    first_seen: float
     refusal: Diagnosis | None = None
     checked_generation: int | None = -1
     """Of the spec that `refusal` is about."""
     pinged: str | None = None
-    first_seen: float = field(default_factory=time.monotonic)
     create_refusal: Diagnosis | None = None
     refusals: int = 0
     create_at: float = 0.0
@@ -86,6 +87,9 @@ class TaskController:
         plan = self._plan(task, memory)
         if plan.step in _STEPS_TO_A_POD and task.status.reason is None:
             plan = await self._pod_first(task, plan, memory)
+            if (delay := self._first_status_delay(task, plan, memory)) > 0:
+                self._request_pool(task, memory)
+                return delay
         if task.status.phase is Phase.READY and plan.status.phase is Phase.PENDING and task.status.pod_uid:
             self._context.links.retire(task.status.pod_uid)
         self._context.chosen.pop(uid, None)
@@ -123,8 +127,15 @@ class TaskController:
             await self._take_step(plan.step, ahead, memory)
         return self._plan(ahead, memory)
 
+    def _first_status_delay(self, task: Task, plan: TaskPlan, memory: _Memory) -> float:
+        # A worker whose upload fails would take a task with no status for one that has no operator.
+        if task.spec is None or self._context.jars.missing(task.namespace, task.spec.pod):
+            return 0
+        age = time.monotonic() - memory.first_seen
+        return first_status_delay(plan, self._context.links.worker(task), age)
+
     def _memory_of(self, task: Task) -> _Memory:
-        memory = self._memory.setdefault(task.uid, _Memory())
+        memory = self._memory.setdefault(task.uid, _Memory(time.monotonic()))
         if task.spec and task.status.phase is Phase.PENDING and memory.checked_generation != task.generation:
             memory.refusal = check_recipe(task.spec.pod, task.namespace, self._context.settings)
             memory.checked_generation = task.generation

@@ -26,6 +26,8 @@ def delays_refill(began: datetime | None, now: datetime) -> bool:
 
 def _is_starting(task: Task, now: datetime) -> bool:
     status = task.status
+    if status.reason is None:
+        return True  # It has a pod, and its first status is being put off.
     if status.start is not Start.COLD or status.phase.terminal:
         return False
     return status.phase is Phase.PENDING or now - (status.since or now) < _LOADING

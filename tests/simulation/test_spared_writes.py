@@ -1,0 +1,86 @@
+"""The writes that the real controllers put off, in simulated time and with no faults."""
+
+import asyncio
+from itertools import groupby
+
+import pytest
+
+from tests.simulation import clock, replica
+from tests.simulation.api_server import FlakyApi, patched
+from tests.simulation.worker import SimulatedWorker
+from tests.simulation.world import World, simulate
+
+
+@pytest.fixture
+def play(monkeypatch):
+    """Run a plot, and return the status of each version of one kind of object, with its time."""
+
+    def run(plot, plural):
+        versions = []
+
+        def note(key, body, gone):
+            if key[0] == plural and "status" in body:
+                versions.append((clock.monotonic(), body["status"]))
+
+        class Quiet(World):
+            async def run(self):
+                self.server.watchers += [self._changed, note]
+                self.start_operator()
+                await plot(self)
+                self.replica.alive = False
+
+        assert not simulate(0, Quiet).broken
+        return versions
+
+    clock.inject(monkeypatch)
+    monkeypatch.setattr(FlakyApi, "_travel", lambda self: asyncio.sleep(0))
+    monkeypatch.setattr(replica.Replica, "_watch", replica.Replica._take)
+    return run
+
+
+async def submit(world, *, dial=True, pool=False):
+    world._warm = pool
+    world.workers.append(worker := SimulatedWorker(world, "one", world._spec("a", 1)))
+    await asyncio.sleep(0.01)
+    if dial:
+        worker.keep_link()
+    return worker
+
+
+@pytest.mark.parametrize(
+    ("dial", "missing", "expected"),
+    [(True, [], 0.9), (False, [], 0.05), (True, ["a JAR"], 0)],
+    ids=["all is well", "the worker needs the relay's address", "the worker has to upload"],
+)
+def test_the_first_status_of_a_slow_pod_comes_in_time(play, monkeypatch, dial, missing, expected):
+    async def plot(world):
+        await submit(world, dial=dial)
+        await asyncio.sleep(1.5)
+
+    monkeypatch.setattr(replica._JARS, "missing", lambda *_: missing)
+    ((written_at, status),) = play(plot, "jvmtasks")
+    assert (status["reason"], status["podName"]) == ("PodStarting", "a-1-0")
+    assert written_at == pytest.approx(expected, abs=0.01)
+
+
+def test_a_pod_that_is_lost_meanwhile_is_reported_at_once(play):
+    async def plot(world):
+        await submit(world)
+        world.server.patch(world.pods[0].key, {"status": {"phase": "Failed", "reason": "Evicted"}})
+        await asyncio.sleep(0.1)
+
+    assert play(plot, "jvmtasks")[0][1]["reason"] == "PodReplaced"
+
+
+@pytest.mark.parametrize(("seconds", "counts"), [(0.9, [1]), (3, [1, 2, 1])])
+def test_a_pool_writes_only_a_busy_count_that_lasts(play, seconds, counts):
+    async def plot(world):
+        await submit(world, pool=True)
+        await asyncio.sleep(3)
+        key, first = ("pods", "one", "second"), world.server.get(world.pods[0].key)
+        world.server.create(key, patched(first, {"metadata": {"ownerReferences": None}}))
+        await asyncio.sleep(seconds)
+        world.server.delete(key)
+        await asyncio.sleep(3)
+
+    assert [busy for busy, _ in groupby(status["busy"] for _, status in play(plot, "jvmpools"))] == counts
