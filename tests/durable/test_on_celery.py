@@ -114,7 +114,7 @@ def wait_for_log(run, task_id, text, try_number=1):
 
 
 def reasons(release, run):
-    return sorted(task["status"].get("reason") or "" for task in belonging_to(run, release.tasks()))
+    return sorted(task.get("status", {}).get("reason", "") for task in belonging_to(run, release.tasks()))
 
 
 @pytest.mark.parametrize("restart_operator", [False, True])

@@ -204,6 +204,10 @@ def test_a_warm_pod_that_is_lost_between_its_choice_and_its_claim_is_not_used(si
     assert start_record(site.run(warm_pods=1))["pod"] != idle
 
 
+def phase_of(jvm_task):
+    return jvm_task.get("status", {}).get("phase", "Pending")
+
+
 def start_without_ready(site, api, **options):
     """Return a task that Airflow has started, whose JvmTask cannot become Ready until `api.reset`."""
 
@@ -215,7 +219,8 @@ def start_without_ready(site, api, **options):
 
     api.inject("^PATCH .*/jvmtasks/.*/status", times=math.inf, rewrite=conflicting)
     task = site.start([steps.write("ran")], **options).wait_until_running()
-    assert [found["status"]["phase"] for found in site.jvm_tasks_of(task)] == ["Pending"]
+    # A quick pod has no status before Ready.
+    assert [phase_of(found) for found in site.jvm_tasks_of(task)] == ["Pending"]
     return task
 
 
@@ -240,7 +245,8 @@ def test_its_launch_still_times_out_with_the_reason(site, api):
     task = start_without_ready(site, api, launch_timeout=10, retries_left=True).wait()
     assert (task.state, task.events("task.stdout")) == ("up_for_retry", []), task.describe()
     assert task.retry_reason.startswith("LaunchTimeout")
-    wait_for(lambda: site.jvm_tasks_of(task)[0]["status"]["reason"] == "LaunchTimeout", "the release")
+    wait_for(lambda: phase_of(site.jvm_tasks_of(task)[0]) == "Failed", "the release")
+    assert site.jvm_tasks_of(task)[0]["status"]["reason"] == "LaunchTimeout"
 
 
 def test_a_reason_that_no_retry_can_mend_still_fails_it_without_one(site, api):

@@ -48,28 +48,37 @@ async def submit(world, *, dial=True, pool=False):
 
 
 @pytest.mark.parametrize(
-    ("dial", "missing", "expected"),
-    [(True, [], 0.9), (False, [], 0.05), (True, ["a JAR"], 0)],
-    ids=["all is well", "the worker needs the relay's address", "the worker has to upload"],
+    ("dial", "expected"), [(True, 0.9), (False, 0.05)], ids=["dialled", "no address yet"]
 )
-def test_the_first_status_of_a_slow_pod_comes_in_time(play, monkeypatch, dial, missing, expected):
+def test_the_first_status_of_a_slow_pod_comes_in_time(play, dial, expected):
     async def plot(world):
         await submit(world, dial=dial)
         await asyncio.sleep(1.5)
 
-    monkeypatch.setattr(replica._JARS, "missing", lambda *_: missing)
     ((written_at, status),) = play(plot, "jvmtasks")
     assert (status["reason"], status["podName"]) == ("PodStarting", "a-1-0")
     assert written_at == pytest.approx(expected, abs=0.01)
 
 
-def test_a_pod_that_is_lost_meanwhile_is_reported_at_once(play):
+def test_the_worker_hears_of_its_pod_before_that(play, monkeypatch):
     async def plot(world):
         await submit(world)
-        world.server.patch(world.pods[0].key, {"status": {"phase": "Failed", "reason": "Evicted"}})
+        await asyncio.sleep(0.5)
+
+    notices = []
+    monkeypatch.setattr(SimulatedWorker, "noticed", lambda self, notice: notices.append(notice))
+    assert play(plot, "jvmtasks") == []
+    assert [notice["status"]["reason"] for notice in notices] == ["PodStarting"]
+
+
+def test_a_pod_that_is_lost_meanwhile_is_counted_at_once(play):
+    async def plot(world):
+        await submit(world)
+        world.server.delete(world.pods[0].key)
         await asyncio.sleep(0.1)
 
-    assert play(plot, "jvmtasks")[0][1]["reason"] == "PodReplaced"
+    (_, status), *_ = play(plot, "jvmtasks")
+    assert (status["reason"], status["podsLost"]) == ("PodReplaced", 1)
 
 
 @pytest.mark.parametrize(("seconds", "counts"), [(0.9, [1]), (3, [1, 2, 1])])

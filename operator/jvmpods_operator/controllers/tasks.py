@@ -42,6 +42,14 @@ class _Memory:
     refusals: int = 0
     create_at: float = 0.0
     warmed: bool = False
+    unwritten: TaskStatus | None = None
+    """A first status that has been put off. It counts until one is written."""
+
+
+def _with_status(task: Task, status: TaskStatus) -> Task:
+    changed = copy.copy(task)
+    changed.status = status
+    return changed
 
 
 class TaskController:
@@ -79,17 +87,17 @@ class TaskController:
     async def _reconcile(self, uid: str) -> float | None:
         if (task := self._cache.tasks.get(uid)) is None:
             return None
-        watched = not task.status.phase.terminal or task.status.fenced_until
-        if task.status.pod_uid and watched and self._pod_of(task) is None:
-            # Only a live read may say that a pod is lost.
-            await self._context.pods.read(task.namespace, task.status.pod_name or "")
         memory = self._memory_of(task)
-        plan = self._plan(task, memory)
-        if plan.step in _STEPS_TO_A_POD and task.status.reason is None:
+        known = _with_status(task, memory.unwritten) if memory.unwritten and not task.status.reason else task
+        watched = not task.status.phase.terminal or task.status.fenced_until
+        if known.status.pod_uid and watched and self._pod_of(known) is None:
+            # Only a live read may say that a pod is lost.
+            await self._context.pods.read(task.namespace, known.status.pod_name or "")
+        plan = self._plan(known, memory)
+        if plan.step in _STEPS_TO_A_POD and known.status.reason is None:
             plan = await self._pod_first(task, plan, memory)
-            if (delay := self._first_status_delay(task, plan, memory)) > 0:
-                self._request_pool(task, memory)
-                return delay
+        if task.status.reason is None and (delay := self._put_off_first_status(task, plan, memory)):
+            return delay
         if task.status.phase is Phase.READY and plan.status.phase is Phase.PENDING and task.status.pod_uid:
             self._context.links.retire(task.status.pod_uid)
         self._context.chosen.pop(uid, None)
@@ -102,7 +110,7 @@ class TaskController:
             if written is None:
                 return 0.05
             self._announce(task, plan.status, memory)
-            task = written
+            task, memory.unwritten = written, None
         self._context.links.update_worker(task)
         for pod in plan.to_delete:
             await self._context.pods.delete(pod)
@@ -118,8 +126,7 @@ class TaskController:
 
     async def _pod_first(self, task: Task, plan: TaskPlan, memory: _Memory) -> TaskPlan:
         """Spares a first pod the wait for a status. After a restart, `_facts` finds that pod by its owner."""
-        ahead = copy.copy(task)
-        ahead.status = plan.status
+        ahead = _with_status(task, plan.status)
         if plan.status.pod_uid:
             self._context.chosen[task.uid] = plan.status.pod_uid
             self._request_pool(task, memory)
@@ -127,12 +134,14 @@ class TaskController:
             await self._take_step(plan.step, ahead, memory)
         return self._plan(ahead, memory)
 
-    def _first_status_delay(self, task: Task, plan: TaskPlan, memory: _Memory) -> float:
-        # A worker whose upload fails would take a task with no status for one that has no operator.
-        if task.spec is None or self._context.jars.missing(task.namespace, task.spec.pod):
-            return 0
-        age = time.monotonic() - memory.first_seen
-        return first_status_delay(plan, self._context.links.worker(task), age)
+    def _put_off_first_status(self, task: Task, plan: TaskPlan, memory: _Memory) -> float:
+        """Return for how long. The worker is told at once, or in an outage it would find no operator."""
+        links = self._context.links
+        if delay := first_status_delay(plan, links.worker(task), time.monotonic() - memory.first_seen):
+            memory.unwritten = plan.status
+            links.update_worker(_with_status(task, plan.status))
+            self._request_pool(task, memory)
+        return delay
 
     def _memory_of(self, task: Task) -> _Memory:
         memory = self._memory.setdefault(task.uid, _Memory(time.monotonic()))
