@@ -5,7 +5,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 import select
 import socket
@@ -13,11 +12,17 @@ import ssl
 import sys
 from collections.abc import Callable
 from datetime import UTC, datetime
+from typing import NamedTuple
 
-from benchmarks.bare_service import Hop, listening, serve
+from benchmarks.listeners import listening
 from jvmpods_operator.relay.certificates import CertificateAuthority
 
 _FLAG = "--comm="
+
+
+class Hop(NamedTuple):
+    listener: socket.socket
+    target: tuple[str, int]
 
 
 def main(command: list[str]) -> None:
@@ -27,15 +32,14 @@ def main(command: list[str]) -> None:
     client = ssl.create_default_context(cadata=authority.public_pem)
     (position,) = (index for index, word in enumerate(command) if word.startswith(_FLAG))
     address, hops = ("127.0.0.1", int(command[position].rpartition(":")[2])), []
-    for _ in range(5):
+    for _ in range(3):
         listener = listening()
         hops.append(Hop(listener, address))
         address = listener.getsockname()
-    proxy, to_proxy, relay, to_relay, sidecar = hops
+    proxy, relay, sidecar = hops
     _fork(lambda: _forward(proxy, server, None))
     _fork(lambda: _forward(relay, server, client))
     _fork(lambda: _forward(sidecar, None, client))
-    _fork(lambda: asyncio.run(serve(to_proxy, to_relay)))
     command[position] = "{}{}:{}".format(_FLAG, *address)
     os.execv(command[0], command)
 

@@ -6,20 +6,17 @@ import contextlib
 import hashlib
 import socket
 import ssl
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 
 from benchmarks.bare_pod import create_pod
-from benchmarks.bare_service import TIMEOUT, listening
 from benchmarks.contenders import pod_spec
+from benchmarks.listeners import TIMEOUT, listening
 from benchmarks.workload import Workload
 from devenv.cluster.api import Object
 from devenv.jvm_tasks import manifest
 from devenv.release import Release
-from devenv.tools import ROOT
 from jvmpods_link.protocol.constants import TOKEN_AUDIENCE
 from jvmpods_operator.relay.certificates import CertificateAuthority
 
@@ -46,10 +43,10 @@ class BareLaunch:
         self._worker_tls = ssl.create_default_context(cadata=authority.public_pem)
         self._threads = stack.enter_context(ThreadPoolExecutor(1))
         self._relay = stack.enter_context(listening())
-        self._service = self._start_service()
+        self._address = self._relay.getsockname()
         files = [workload.bundle / "bench.jar", *([workload.sent_archive] if archive else [])]
         self._content = b"".join(file.read_bytes() for file in files)
-        sidecar = [str(self._service[1]), authority.public_pem, str(workload.bundle), *map(_describe, files)]
+        sidecar = [str(self._address[1]), authority.public_pem, str(workload.bundle), *map(_describe, files)]
         self._spec = _spec(release, workload, sidecar, archive=archive)
         self._events = stack.enter_context(release.cluster.watch(_TASKS, _UNSERVED))
 
@@ -72,23 +69,13 @@ class BareLaunch:
         to_worker.sendall(b"!")
         worker.recv(1)
 
-    def _start_service(self) -> tuple[str, int]:
-        front = self._stack.enter_context(listening())
-        arguments = map(str, (front.fileno(), self._relay.getsockname()[1]))
-        command = [sys.executable, "-m", "benchmarks.bare_service", *arguments]
-        service = subprocess.Popen(command, cwd=ROOT, pass_fds=[front.fileno()], stdout=subprocess.PIPE)
-        self._stack.enter_context(service)
-        self._stack.callback(service.kill)
-        service.stdout.readline()
-        return front.getsockname()
-
     def _accept(self) -> ssl.SSLSocket:
         connection = self._relay.accept()[0]
         connection.settimeout(TIMEOUT)
         return self._stack.enter_context(self._relay_tls.wrap_socket(connection, server_side=True))
 
     def _dial(self) -> ssl.SSLSocket:
-        connection = socket.create_connection(self._service, TIMEOUT)
+        connection = socket.create_connection(self._address, TIMEOUT)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return self._worker_tls.wrap_socket(connection, server_hostname="relay")
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 
-from benchmarks.bare_service import listening
 from benchmarks.contenders import pod_spec
+from benchmarks.listeners import listening
 from benchmarks.workload import Workload
 from devenv.cluster.api import Object
 from devenv.release import Release

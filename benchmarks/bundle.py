@@ -39,6 +39,7 @@ def measure(cluster: Cluster, folder: Path, samples: int) -> dict[str, list[floa
     source, scratch = folder / "bundle", folder / "bundle-copies"
     main = probe.write_jar(source / "main.jar")
     with temporary_release(cluster, WITH_ARCHIVES) as release:
+        release.bypass_forwarder()
         volumes = [{"claim_name": cluster.claim(release.namespace, "bundle", source), "worker_path": source}]
         _launch(release, [main], 0, jar_volumes=volumes)
         for _ in range(samples):

@@ -19,6 +19,7 @@ def start_airflow(release: Release, workload: Workload) -> Airflow:
     # Only the floor and KubernetesPodOperator use the claim: nobody sends them a JAR.
     release.cluster.claim(release.namespace, "jars", workload.bundle)
     workload.write_dags(pod_operator_options(release, ["java", "-cp", "/jars", "Empty"]))
+    forwarded = release.bypass_forwarder()
     local, pods = {"java_executable": java_home() / "bin" / "java"}, release.kwargs()
     # With -Xshare:on the JVM fails if it cannot use the archive, and does not go on without it.
     with_archive = [f"-XX:SharedArchiveFile={workload.folder}/local.jsa", "-Xshare:on"]
@@ -38,6 +39,7 @@ def start_airflow(release: Release, workload: Workload) -> Airflow:
         "cue": ("Cue", local),
         "warm": ("Pods", {**pods, "warm_pods": POOL_SIZE}),
         "cold": ("Pods", pods),
+        "cold_forwarded": ("Pods", {**pods, **forwarded}),
         "cold_first": ("NewRecipes", pods),
     }
     config = {

@@ -19,7 +19,7 @@ import psutil
 from benchmarks import contenders, cpu
 from benchmarks.bare_launch import BareLaunch
 from benchmarks.bare_pod import BarePod
-from benchmarks.bare_service import listening
+from benchmarks.listeners import listening
 from benchmarks.measure import peak_mib
 from benchmarks.result import Recorder
 from benchmarks.runner import Runner, Turn, check_start, launch_record
@@ -41,6 +41,7 @@ _IN_PODS = {
     "warm": ("warm", None),
     "warm_fresh_worker": ("warm", None),
     "cold": ("cold", True),
+    "cold_forwarded": ("cold", True),
     "cold_first": ("cold", False),
 }
 _WHOLE_TASKS = {"local": "local_no_sleep", "warm": "warm", "cold": "cold"}
@@ -49,6 +50,7 @@ _BARE = {
     "bare_launch": partial(BareLaunch, archive=True),
     "bare_first_launch": partial(BareLaunch, archive=False),
 }
+_CALLERS = ("local", "floor", "pod", "forwarded")
 _PRIMING_TRIES = 4
 
 
@@ -65,7 +67,7 @@ def measure(
             *(Turn("start", contest.start, name, usual) for name in (*_LOCAL, *_IN_PODS)),
             *(Turn("start", contest.bare_pod, name, usual) for name in _BARE),
             *(Turn("pod_operator", contest.whole_task, name, slow) for name in ("pod_operator", "local")),
-            *(Turn("traffic", contest.calls, name, 2 * usual) for name in ("local", "floor", "pod")),
+            *(Turn("traffic", contest.calls, name, 2 * usual) for name in _CALLERS),
             *(Turn("traffic", contest.xcom, name, slow) for name in ("local", "pod")),
             *(Turn("burst", contest.burst, name, math.ceil(usual / 2)) for name in ("burst", "burst_local")),
         ]
@@ -93,7 +95,8 @@ class _Contest(Runner):
         self._workload.prepare(self._airflow.api)
         self._run("warm")
         self._attempt("warm-up", "local_archive", self._make_local_archives)
-        self._attempt("warm-up", "cold", partial(self._make_archive, "cold", "empty"))
+        for dag_id in ("cold", "cold_forwarded"):
+            self._attempt("warm-up", dag_id, partial(self._make_archive, dag_id, "empty"))
         for dag_id in ("burst", "burst_local"):
             self._attempt("warm-up", dag_id, partial(self._prime_workers, dag_id))
         workers = {note["worker"] for note in self._notes()}

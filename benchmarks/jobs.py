@@ -49,6 +49,7 @@ class _Jobs(Runner):
 def measure(cluster: Cluster, folder: Path, usual: int, slow: int, recorder: Recorder) -> None:
     """On an Airflow of its own: a worker that has run a stub task has made our imports already."""
     with temporary_release(cluster, WITH_ARCHIVES) as release:
+        release.bypass_forwarder()
         _write_dags(release, folder)
         config = {**CONFIG, **java_queue(COORDINATOR, release.kwargs()), "core.parallelism": 1}
         with Airflow(folder / "airflow", bundle=folder / "dags", config=config) as airflow:

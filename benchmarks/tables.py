@@ -23,6 +23,7 @@ _TASKS = {
         "warm": "Warm",
         "warm_fresh_worker": "Warm, in a fresh worker process",
         "cold": "Cold",
+        "cold_forwarded": "Cold, with a forwarder on each hop",
         "cold_first": "Cold, with no archive yet",
     },
     ("start_ms", "The same for six tasks at once"): {"burst_local": "Local", "burst": "A pool of two"},
@@ -43,6 +44,7 @@ _TASKS = {
         "local": "Local",
         "floor": "The floor: local, behind bare hops",
         "pod": "Pod",
+        "forwarded": "Pod, with a forwarder on each hop",
     },
     ("xcom_ms", "Push and pull 50 MiB"): {"local": "Local", "pod": "Pod"},
 }

@@ -19,6 +19,7 @@ _TIMEOUT = 120
 def measure(cluster: Cluster, seconds: float = 5) -> dict[str, float]:
     """A message or a byte counts once on its way from one end to the other. A share is of one core."""
     with temporary_release(cluster, WITH_ARCHIVES) as release:
+        release.bypass_forwarder()
         return asyncio.run(_measure(release, seconds))
 
 

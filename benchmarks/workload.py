@@ -24,6 +24,7 @@ _QUEUES = (
     "cue",
     "warm",
     "cold",
+    "cold_forwarded",
     "cold_first",
 )
 # By Dag id: its queue, and its tasks.
@@ -36,6 +37,7 @@ DAGS = {
     "calls_local": ("local", ["calls"]),
     "calls_floor": ("bare_hops", ["calls"]),
     "calls_pod": ("cold", ["calls"]),
+    "calls_forwarded": ("cold_forwarded", ["calls"]),
     "xcom_local": ("local", ["xcom"]),
     "xcom_pod": ("cold", ["xcom"]),
 }

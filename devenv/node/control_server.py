@@ -75,6 +75,9 @@ class ControlServer:
     async def do_forward(self, namespace: str, service: str, port: int) -> str:
         return await self._node.services.forward(namespace, service, port)
 
+    def do_bypass_forwarder(self, namespace: str, service: str, port: int) -> tuple[str, str]:
+        return self._node.services.bypass(namespace, service, port)
+
     def do_started_at(self) -> float:
         return self._started_at
 

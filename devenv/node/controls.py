@@ -77,6 +77,11 @@ class NodeControls:
     def forward(self, namespace: str, service: str, port: int) -> str:
         return self._call("forward", namespace, service, port)
 
+    def bypass_forwarder(self, namespace: str, service: str, port: int) -> tuple[str, str]:
+        """Lead all new pods straight to one pod of the Service. Return its IP and the forwarder's."""
+        pod_ip, forwarder_ip = self._call("bypass_forwarder", namespace, service, port)
+        return pod_ip, forwarder_ip
+
     def started_at(self) -> float | None:
         """Return when the node started, or None if it does not answer."""
         try:

@@ -28,6 +28,7 @@ class Services:
         self._free = (str(first + offset) for offset in itertools.count())
         # A name keeps its address for good, so that hosts files need only ever be appended to.
         self._addresses: dict[Key, str] = {}
+        self._bypasses: dict[Key, str] = {}
         self._services: dict[Key, Object] = {}
         self._listeners: dict[Key, dict[int, asyncio.Server]] = {}
         self._forwards: dict[tuple[Key, int], asyncio.Server] = {}
@@ -48,6 +49,7 @@ class Services:
 
     def gone(self, service: Object) -> None:
         self._services.pop(_key(service), None)
+        self._bypasses.pop(_key(service), None)
         spawn(self._listen(_key(service)))
 
     def keep_hosts_file(self, path: Path, namespace: str, own_lines: list[str]) -> None:
@@ -64,6 +66,13 @@ class Services:
             self._forwards[key, port] = await listen((NODE_IP, 0), functools.partial(self._pick, key, port))
         return f"{NODE_IP}:{self._forwards[key, port].sockets[0].getsockname()[1]}"
 
+    def bypass(self, namespace: str, name: str, port: int) -> tuple[str, str]:
+        key = (namespace, name)
+        if (backend := self._pick(key, port)) is None or backend[1] != port:
+            raise LookupError(f"no ready pod of {namespace}/{name} listens on the port {port} itself")
+        self._bypasses[key] = backend[0]
+        return backend[0], self._addresses[key]
+
     def _append(self, path: Path, keys: Iterable[Key]) -> None:
         own_namespace, written = self._hosts_files[path]
         with path.open("a") as hosts:
@@ -71,7 +80,8 @@ class Services:
                 names = [f"{name}.{namespace}{end}" for end in (".svc.cluster.local", ".svc", "")]
                 if namespace == own_namespace:
                     names.append(name)
-                hosts.write(f"{self._addresses[namespace, name]} {' '.join(names)}\n")
+                address = self._bypasses.get((namespace, name)) or self._addresses[namespace, name]
+                hosts.write(f"{address} {' '.join(names)}\n")
                 written.add((namespace, name))
 
     async def _listen(self, key: Key) -> None:

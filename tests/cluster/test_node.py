@@ -12,6 +12,7 @@ import urllib3
 
 from devenv.cluster import ApiError, Cluster
 from devenv.cluster.api import Api, Object
+from devenv.node.controls import NodeError
 from devenv.waiting import wait_for
 
 IDLE = "trap 'echo terminated; exit 3' TERM; echo up; while :; do sleep 1 & wait; done"
@@ -195,6 +196,26 @@ print(r.urlopen(api, context=trust).status)"""
     pods.start("client", pods.shell("", image=cluster.operator_image, command=["python", "-c", script]))
     pods.ended("client")
     assert pods.log("client").split() == ["200"] * 5
+
+
+def test_a_bypassed_service_is_its_pod_unless_an_alias_says_otherwise(cluster, namespace, pods):
+    node = cluster.node
+    pods.start("web", pods.shell(IDLE))
+    ports = [{"name": "same", "port": 8123}, {"name": "other", "port": 8124, "targetPort": 8123}]
+    pods.create("Service", "web", spec={"selector": {"app": "web"}, "ports": ports})
+    wait_for(lambda: pods.main("web").get("ready"), "the server to be ready")
+    with pytest.raises(NodeError, match="listens on the port 8124 itself"):
+        node.bypass_forwarder(namespace, "web", 8124)
+    pod_ip, forwarder_ip = node.bypass_forwarder(namespace, "web", 8123)
+    assert pods.status("web")["podIP"] == pod_ip != forwarder_ip
+
+    script = "import socket; print(socket.getaddrinfo('web', 8123)[0][4][0])"
+    client = pods.shell("", image=cluster.operator_image, command=["python", "-c", script])
+    pods.start("direct", client)
+    pods.start("aliased", client, hostAliases=[{"ip": forwarder_ip, "hostnames": ["web"]}])
+    for name, address in (("direct", pod_ip), ("aliased", forwarder_ip)):
+        pods.ended(name)
+        assert pods.log(name).strip() == address
 
 
 def test_endings(cluster: Cluster, namespace: str, pods: Pods) -> None:

@@ -18,7 +18,8 @@ public final class Bench {
     for (String dag :
         List.of(
             "local", "stock", "class_list", "local_archive", "local_fresh_worker",
-            "warm", "warm_fresh_worker", "cold", "cold_first", "cue", "archive_at_exit")) {
+            "warm", "warm_fresh_worker", "cold", "cold_forwarded", "cold_first", "cue",
+            "archive_at_exit")) {
       bundle.register(dag, "empty", Empty.class);
     }
     for (int index = 0; index < 6; index++) {
@@ -28,6 +29,7 @@ public final class Bench {
     bundle.register("calls_local", "calls", Calls.class);
     bundle.register("calls_floor", "calls", Calls.class);
     bundle.register("calls_pod", "calls", Calls.class);
+    bundle.register("calls_forwarded", "calls", Calls.class);
     bundle.register("xcom_local", "xcom", Traffic.class);
     bundle.register("xcom_pod", "xcom", Traffic.class);
     Server.create(args).serve(bundle);
