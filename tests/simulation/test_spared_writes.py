@@ -5,6 +5,7 @@ from itertools import groupby
 
 import pytest
 
+from jvmpods_api.kube.errors import ApiError
 from tests.simulation import clock, replica
 from tests.simulation.api_server import FlakyApi, patched
 from tests.simulation.worker import SimulatedWorker
@@ -38,9 +39,19 @@ def play(monkeypatch):
     return run
 
 
-async def submit(world, *, dial=True, pool=False):
+@pytest.fixture
+def notices(monkeypatch):
+    """The statuses that the relay sends to workers, which do nothing about them."""
+    taken = []
+    monkeypatch.setattr(
+        SimulatedWorker, "noticed", lambda _, notice: taken.extend([notice] if "status" in notice else [])
+    )
+    return taken
+
+
+async def submit(world, *, dial=True, pool=False, instance="a"):
     world._warm = pool
-    world.workers.append(worker := SimulatedWorker(world, "one", world._spec("a", 1)))
+    world.workers.append(worker := SimulatedWorker(world, "one", world._spec(instance, 1)))
     await asyncio.sleep(0.01)
     if dial:
         worker.keep_link()
@@ -60,15 +71,51 @@ def test_the_first_status_of_a_slow_pod_comes_in_time(play, dial, expected):
     assert written_at == pytest.approx(expected, abs=0.01)
 
 
-def test_the_worker_hears_of_its_pod_before_that(play, monkeypatch):
+def test_the_worker_hears_of_its_pod_before_that(play, notices):
     async def plot(world):
         await submit(world)
         await asyncio.sleep(0.5)
 
-    notices = []
-    monkeypatch.setattr(SimulatedWorker, "noticed", lambda self, notice: notices.append(notice))
     assert play(plot, "jvmtasks") == []
-    assert [notice["status"]["reason"] for notice in notices] == ["PodStarting"]
+    assert {notice["status"]["reason"] for notice in notices} == {"PodStarting"}
+
+
+@pytest.mark.parametrize(
+    ("refused", "start"), [("create", "Cold"), ("patch", "Warm"), ("set_status", "Warm")]
+)
+def test_it_hears_of_an_operator_whose_writes_fail(play, notices, monkeypatch, refused, start):
+    async def refuse(*_):
+        raise ApiError(503, "unavailable")
+
+    async def plot(world):
+        if start == "Warm":
+            await submit(world, pool=True)
+            for _ in range(40):
+                await asyncio.sleep(0.25)
+                for pod in world.pods:
+                    pod.step()
+            world.workers[0].hang_up()
+        notices.clear()
+        monkeypatch.setattr(FlakyApi, refused, refuse)
+        await submit(world, pool=start == "Warm", instance="b")
+        await asyncio.sleep(2)
+
+    play(plot, "jvmtasks")
+    assert {(notice["status"]["phase"], notice["status"]["start"]) for notice in notices} == {
+        ("Pending", start)
+    }
+
+
+def test_a_task_that_is_deleted_meanwhile_loses_its_pod_and_its_worker_is_told(play, notices):
+    async def plot(world):
+        worker = await submit(world)
+        assert len(world.server.keys("pods")) == 1
+        world.server.delete(worker.key)
+        await asyncio.sleep(2)
+        assert world.server.objects == {}
+
+    assert play(plot, "jvmtasks") == []
+    assert (notices[-1]["status"]["reason"], notices[-1]["final"]) == ("Cancelled", True)
 
 
 def test_a_pod_that_is_lost_meanwhile_is_counted_at_once(play):

@@ -127,6 +127,8 @@ class TaskController:
     async def _pod_first(self, task: Task, plan: TaskPlan, memory: _Memory) -> TaskPlan:
         """Spares a first pod the wait for a status. After a restart, `_facts` finds that pod by its owner."""
         ahead = _with_status(task, plan.status)
+        # Or a worker would blame a missing operator for writes that fail.
+        self._context.links.update_worker(ahead)
         if plan.status.pod_uid:
             self._context.chosen[task.uid] = plan.status.pod_uid
             self._request_pool(task, memory)
