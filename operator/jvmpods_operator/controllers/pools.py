@@ -13,7 +13,7 @@ import structlog
 from jvmpods_api import names
 from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.kube.resources import Resource
-from jvmpods_api.models import API_VERSION, PodRecipe, PoolRequest, PoolSpec, PoolStatus, Purpose, TaskSpec
+from jvmpods_api.models import API_VERSION, PodRecipe, PoolRequest, PoolSpec, Purpose, TaskSpec
 from jvmpods_api.reasons import Diagnosis, Reason
 from jvmpods_operator.controllers.context import Context
 from jvmpods_operator.controllers.workqueue import WorkQueue, back_off
@@ -21,7 +21,7 @@ from jvmpods_operator.diagnosis.start import diagnose_start
 from jvmpods_operator.objects import Pod, PodState, Pool, Task
 from jvmpods_operator.plan.burst import burst_start, delays_refill
 from jvmpods_operator.plan.policy import check_recipe
-from jvmpods_operator.plan.pool import PoolFacts, PoolPlan, is_fresh, plan_pool
+from jvmpods_operator.plan.pool import PoolFacts, PoolPlan, is_fresh, plan_pool, worth_writing
 
 log = structlog.get_logger()
 
@@ -252,22 +252,15 @@ class PoolController:
         for pod in plan.to_delete:
             if pod.uid not in context.chosen.values():
                 await context.pods.delete(pod)
+        now = time.monotonic()
+        memory.stale_since = None if plan.status == pool.status else memory.stale_since or now
         if plan.delete_pool:
             await context.api.delete(Resource.POOLS, pool)
             self._cache.pools.remove(pool)
-        elif _worth_writing(pool.status, plan.status, memory):
+        elif worth_writing(pool.status, plan.status, now - (memory.stale_since or now)):
             written = await context.write_status(self._cache.pools, Resource.POOLS, pool, plan.status)
             if written and plan.status.reason and plan.status.reason != pool.status.reason:
                 context.events.transition(pool, Reason(plan.status.reason), plan.status.message or "")
-
-
-def _worth_writing(written: PoolStatus, status: PoolStatus, memory: _Memory) -> bool:
-    """Nothing waits for `busy`. A write for that alone waits a tick, within which a short task is over."""
-    now = time.monotonic()
-    memory.stale_since = None if status == written else memory.stale_since or now
-    if memory.stale_since is None:
-        return False
-    return status.model_copy(update={"busy": written.busy}) != written or now - memory.stale_since >= _TICK
 
 
 def _is_orphan(pod: Pod) -> bool:

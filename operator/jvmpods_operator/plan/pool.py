@@ -13,6 +13,7 @@ from jvmpods_operator.objects import Pod, PodState, Pool
 from jvmpods_operator.plan.conditions import MAX_MESSAGE, conditions
 
 _MAX_STARTING = 4
+_BUSY_DELAY = 1.0
 _UNREADY_LIMIT = 300.0
 _REDIAL_TIMEOUT = 30.0
 _SHORT_MAX_AGE = 30.0
@@ -87,6 +88,13 @@ def plan_pool(pool: Pool, facts: PoolFacts) -> PoolPlan:
 
     diagnosis = _explain(spec, facts, ready, len(kept), failure, [found[pod] for pod in kept])
     return PoolPlan(_status(pool, facts, diagnosis, len(kept), ready), create, to_delete, failure)
+
+
+def worth_writing(written: PoolStatus, status: PoolStatus, stale_for: float) -> bool:
+    """Nothing waits for `busy`, so a short task need not cost a write for that alone."""
+    if stale_for < _BUSY_DELAY:
+        status = status.model_copy(update={"busy": written.busy})
+    return status != written
 
 
 def _abandoned(spec: PoolSpec, facts: PoolFacts) -> bool:
