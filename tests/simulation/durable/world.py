@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from jvmpods_api.models import Json
+from jvmpods_api.reasons import Reason
 from jvmpods_link.protocol.constants import SAVE_TIME
 from tests.simulation import faults
 from tests.simulation.api_server import Key
@@ -101,8 +102,9 @@ class DurableWorld(World):
                 return
             if self._deserted and changes <= 0:
                 self.seen["no successor"] += 1
+                self._expect_stop(DETACH_TIMEOUT + _STOP_TIME)
                 # Even for a replaced pod: its successors' JvmTasks may have gone before it is detached.
-                for pod in self.pods:
+                for pod in filter(self._still_held, self.pods):
                     pod.stop_by = monotonic() + DETACH_TIMEOUT + _STOP_TIME
                 return
             await asyncio.sleep(rng.uniform(0, rng.choice([1, 1, 20])))
@@ -141,6 +143,11 @@ class DurableWorld(World):
     def _expect_stop(self, seconds: float) -> None:
         for pod in self.pods:
             pod.stop_by = min(pod.stop_by, monotonic() + seconds)
+
+    def _still_held(self, pod: DurablePod) -> bool:
+        statuses = (self.server.get(key).get("status", {}) for key in self.server.keys("jvmtasks"))
+        held = (Reason.JVM_READY, Reason.RUNNING)
+        return any(status.get("podUid") == pod.uid and status["reason"] in held for status in statuses)
 
     async def _cause_faults(self) -> None:
         for _ in range(self.rng.randint(0, 4)):
