@@ -24,10 +24,19 @@ MOUNT = "9 8 0:1 / / ro - overlay overlay rw,lowerdir={},upperdir={}\n"
 
 
 def runtime(
-    *flags, version=21, folder="/run", classpath="/a.jar", options="", jars="", mount="", base="7 8", links=()
+    *flags,
+    version=21,
+    release="",
+    folder="/run",
+    classpath="/a.jar",
+    options="",
+    jars="",
+    mount="",
+    base="7 8",
+    links=(),
 ):
     command = ["java", "-classpath", classpath, *flags, "app.Main"]
-    parts = [f'JAVA_VERSION="{version}.0.1"\n{mount}', base, jars, "1", options, "", *command]
+    parts = [f'JAVA_VERSION="{version}.0.1"\n{release}{mount}', base, jars, "1", options, "", *command]
     return JavaRuntime("\0".join(parts).encode(), str(folder), links)
 
 

@@ -13,6 +13,18 @@ from jvmpods_link.transport.poller import KEEP_WAITING, Poller
 FOR_EVER = 600
 
 
+def connect_as_the_sdk(jvm, folder, stack):
+    """Return the comm socket of a `Jvm` that has been started."""
+    with open(folder / "control") as control:
+        ports = [int(word.rpartition(":")[2]) for word in control.readline().split()[1:]]
+    comm, _ = (stack.enter_context(socket.create_connection(("127.0.0.1", port))) for port in ports)
+    with contextlib.closing(Poller()) as poller:
+        while not jvm.connected:
+            jvm.watch(poller, None)
+            poller.wait(FOR_EVER)
+    return comm
+
+
 @pytest.fixture
 def poller():
     with contextlib.closing(Poller()) as poller:
@@ -55,13 +67,9 @@ def test_so_does_its_deadline_however_busy_it_is(poller, pair):
 def test_a_call_passes_alone_but_earlier_output_goes_first_and_ends_the_wait(poller, tmp_path):
     jvm, seen = Jvm(str(tmp_path)), []
     jvm.start()
-    with open(tmp_path / "control") as control, contextlib.ExitStack() as stack:
-        ports = [int(word.rpartition(":")[2]) for word in control.readline().split()[1:]]
-        comm, _ = (stack.enter_context(socket.create_connection(("127.0.0.1", port))) for port in ports)
+    with contextlib.ExitStack() as stack:
         stdout = stack.enter_context(open(tmp_path / "stdout", "wb", buffering=0))
-        while not jvm.connected:
-            jvm.watch(poller, None)
-            poller.wait(FOR_EVER)
+        comm = connect_as_the_sdk(jvm, tmp_path, stack)
 
         def after_call():
             comm.sendall(b"second")

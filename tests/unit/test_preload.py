@@ -2,7 +2,6 @@
 
 import contextlib
 import shutil
-import socket
 import subprocess
 
 import pytest
@@ -12,6 +11,7 @@ from devenv.tools import java_home
 from jvmpods_link.sidecar.jvm import Jvm
 from scripts import build_preload
 from tests.unit.test_java_runtime import runtime
+from tests.unit.test_poller import connect_as_the_sdk
 
 SOURCES = {
     "app/Main.java": 'package app; class Main { public static void main(String[] a) { PRINT("main"); } }',
@@ -68,7 +68,9 @@ def test_a_cold_jvm_makes_a_mapper_only_once_it_has_connected(tmp_path, version,
     shutil.copy(build_preload.FOLDER / "preload.jar", tmp_path)
     jar = write_jar(tmp_path / "app.jar", compile_classes(WITH_A_LOCALE))
     jvm, home = Jvm(str(tmp_path), preload=True), java_home(version)
-    flags = runtime(folder=tmp_path, mount=(home / "release").read_text()).flags_to_preload(jvm.preload_fifo)
+    flags = runtime(folder=tmp_path, release=(home / "release").read_text()).flags_to_preload(
+        jvm.preload_fifo
+    )
     command = [home / "bin/java", *flags, "-cp", f"{jar}:{tmp_path}", "app.Main"]
     jvm.start()
     with contextlib.ExitStack() as stack:
@@ -76,15 +78,12 @@ def test_a_cold_jvm_makes_a_mapper_only_once_it_has_connected(tmp_path, version,
         stack.enter_context(java)
         stack.callback(java.kill)
         assert java.stdout.readline() == "booted\n"
-        for word in stack.enter_context(open(tmp_path / "control")).readline().split()[1:]:
-            stack.enter_context(socket.create_connection(("127.0.0.1", int(word.rpartition(":")[2]))))
-        while not jvm.connected:
-            jvm.drain(lambda *_: None)
+        connect_as_the_sdk(jvm, tmp_path, stack)
         assert java.communicate(timeout=60)[0] == printed
     assert java.returncode == 0
 
 
 def test_a_java_without_the_module_for_agents_gets_none():
-    assert runtime(mount='MODULES="java.base java.instrument"\n').flags_to_preload("/fifo")
-    assert not runtime(mount='MODULES="java.base java.logging"\n').flags_to_preload("/fifo")
+    assert runtime(release='MODULES="java.base java.instrument"\n').flags_to_preload("/fifo")
+    assert not runtime(release='MODULES="java.base java.logging"\n').flags_to_preload("/fifo")
     assert not runtime().flags_to_preload("/fifo")

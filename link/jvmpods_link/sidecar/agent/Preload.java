@@ -11,10 +11,10 @@ import java.util.zip.ZipEntry;
 import java.util.zip.ZipFile;
 
 /**
- * An agent for warm pods: loads, while no task waits, what the SDK would load at its first frame.
+ * The agent. In a warm pod it loads, while no task waits, what the SDK would load at its first frame.
  *
  * <p>It runs before main and on main's thread, since two threads that initialise classes can deadlock.
- * {@code make preload} builds the JARs of this folder.
+ * In a cold pod it only starts {@link ColdPreload}. {@code make preload} builds the JARs of this folder.
  */
 public final class Preload {
   static final String MAPPER = "com.fasterxml.jackson.databind.ObjectMapper";
