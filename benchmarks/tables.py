@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from benchmarks import targets
+from benchmarks.intervals import interval
 from benchmarks.result import START_FLOORS, Result
 
 TIMES = "\N{MULTIPLICATION SIGN}"
@@ -150,8 +151,9 @@ def _targets(result: Result) -> str:
             figure = f"{measured:.2f}" if target.other else f"{measured:.0f}"
             word = "Met" if target.is_met(result) else "**Missed**"
         what = f"`{target.name}` / `{target.other}`" if target.other else f"`{target.name}`"
-        rows.append([f"`{target.key}`", what, figure, f"{target.most}", word])
-    table = _table(["Key", "Figure", "Measured", "At most", "Verdict"], rows)
+        spread = _interval(result, target, target.name)
+        rows.append([f"`{target.key}`", what, figure, spread, f"{target.most}", word])
+    table = _table(["Key", "Figure", "Measured", "95% interval", "At most", "Verdict"], rows)
     failures = "\n".join(f"- {failure}" for failure in targets.failures(result))
     return f"{table}\n\nThese measurements **failed**:\n\n{failures}" if failures else table
 
@@ -164,8 +166,15 @@ def _floors(result: Result) -> str:
         if measured and least:
             what = f"`{target.name}` / `{target.other}`"
             figures = f"{measured:.2f}", f"{target.most}", f"`{target.floor}`", f"{least:.2f}"
-            rows.append([f"`{target.key}`", what, *figures, "Yes" if least > target.most else "No"])
-    return _table(["Key", "Figure", "Measured", "At most", "Floor", "Its ratio", "Out of reach"], rows)
+            spread = _interval(result, target, target.floor or "")
+            rows.append([f"`{target.key}`", what, *figures, spread, "Yes" if least > target.most else "No"])
+    head = ["Key", "Figure", "Measured", "At most", "Floor", "Its ratio", "95% interval", "Out of reach"]
+    return _table(head, rows)
+
+
+def _interval(result: Result, target: targets.Target, name: str) -> str:
+    ends = interval(result, target.key, name, target.other or "")
+    return "{:.2f} to {:.2f}".format(*ends) if ends else ""
 
 
 def _spread(result: Result, groups: dict[tuple[str, str], dict[str, str]]) -> str:

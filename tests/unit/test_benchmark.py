@@ -11,6 +11,7 @@ import pytest
 from benchmarks import __main__ as bench
 from benchmarks import chart, cpu, headline, publish, tables, targets
 from benchmarks.contest import check_worker
+from benchmarks.intervals import interval
 from benchmarks.measure import peak_mib
 from benchmarks.result import Recorder
 from benchmarks.runner import Runner, Turn, check_start, in_rotation
@@ -72,7 +73,7 @@ def test_a_narrow_miss_fails_the_run_and_is_marked_on_the_page(recorder):
 def test_an_absent_figure_fails_its_target(recorder):
     result = with_starts(recorder, bare_pod=None)
     assert complaints(result) == ["FAILED start_ms cold_first / cold_floor: not measured"]
-    assert "| `cold_first` / `cold_floor` | | 1.25 | **Failed** |" in tables.blocks(result)["targets"]
+    assert "| `cold_first` / `cold_floor` | | | 1.25 | **Failed** |" in tables.blocks(result)["targets"]
 
 
 def test_a_run_that_measured_nothing_fails_every_target_and_can_still_be_shown(recorder):
@@ -209,7 +210,7 @@ def test_the_bundles_floor_stands_beside_its_ratio(recorder):
     )
 
 
-@pytest.mark.parametrize(("bare_launch", "ending"), [(250, "| 1.25 | No |"), (270, "| 1.30 | Yes |")])
+@pytest.mark.parametrize(("bare_launch", "ending"), [(250, "| 1.25 | | No |"), (270, "| 1.30 | | Yes |")])
 def test_a_target_is_out_of_reach_only_if_its_floor_misses_it_and_is_missed_either_way(
     recorder, bare_launch, ending
 ):
@@ -218,6 +219,28 @@ def test_a_target_is_out_of_reach_only_if_its_floor_misses_it_and_is_missed_eith
     )
     assert tables.blocks(result)["floors"].endswith(f"| 1.50 | 1.25 | `first_launch_floor` {ending}")
     assert complaints(result) == ["MISSED start_ms cold_first / cold_floor: 1.500, at most 1.25"]
+
+
+def test_drift_that_a_round_shares_does_not_widen_an_interval(recorder):
+    for speed in (1, 2, 3, 5, 8):
+        result = with_starts(recorder, **{name: millis * speed for name, millis in STARTS.items()})
+    assert interval(result, "start_ms", "cold_first", "cold_floor") == pytest.approx((1.25, 1.25))
+    assert "| 1.25 | 1.25 to 1.25 | 1.25 | Met |" in tables.blocks(result)["targets"]
+
+
+def test_an_interval_is_that_of_the_median_and_changes_no_verdict(recorder):
+    # The median of these 101 lies between the 41st and the 61st in 95% of all draws.
+    for millis in range(351, 452):
+        result = with_starts(recorder, cold=millis)
+    low, high = interval(result, "start_ms", "cold", "local")
+    assert (low * 400, high * 400) == pytest.approx((391, 411), abs=1)
+    assert complaints(result) == ["MISSED start_ms cold / local: 1.002, at most 1.0"]
+
+
+def test_four_samples_give_no_interval(recorder):
+    for _ in range(4):
+        result = with_starts(recorder)
+    assert interval(result, "start_ms", "cold", "local") is None
 
 
 def test_a_floor_that_the_run_lacks_has_no_column(recorder):
