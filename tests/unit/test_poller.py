@@ -71,7 +71,8 @@ def test_a_call_passes_alone_but_earlier_output_goes_first_and_ends_the_wait(pol
         stdout = stack.enter_context(open(tmp_path / "stdout", "wb", buffering=0))
         comm = connect_as_the_sdk(jvm, tmp_path, stack)
 
-        def after_call():
+        def call_sink(data):
+            seen.append(("alone", data))
             comm.sendall(b"second")
             return KEEP_WAITING
 
@@ -84,8 +85,8 @@ def test_a_call_passes_alone_but_earlier_output_goes_first_and_ends_the_wait(pol
             return data
 
         comm.sendall(b"first")
-        jvm.watch(poller, lambda *record: seen.append(record), after_call)
+        jvm.watch(poller, lambda *record: seen.append(record), call_sink)
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(os, "read", read_then_print)
             poller.wait(FOR_EVER)
-    assert seen == [(Channel.COMM, b"first"), (Channel.STDOUT, b"a line"), (Channel.COMM, b"second")]
+    assert seen == [("alone", b"first"), (Channel.STDOUT, b"a line"), (Channel.COMM, b"second")]

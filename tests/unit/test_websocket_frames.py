@@ -72,6 +72,33 @@ def test_any_bytes_give_messages_or_a_protocol_error(start, rest):
     assert payload_bytes <= len(start + rest)
 
 
+@pytest.mark.parametrize("from_client", [False, True])
+@pytest.mark.parametrize("size", [2, 125, 126, 0xFFFF])
+def test_a_message_that_comes_alone_needs_no_buffer(size, from_client):
+    unwrapper, data = Unwrapper(from_client=from_client), wrap(BINARY, b"x" * size, from_client=from_client)
+    assert unwrapper.lone(data) == b"x" * size
+    assert [unwrapper.lone(other) for other in (data[:-1], data + data, b"\x89" + data[1:])] == [None] * 3
+    # The same bytes, as the end of another message.
+    unwrapper.feed(b"\x82")
+    assert unwrapper.lone(data) is None
+
+
+@seeded
+@given(
+    st.integers(0, 200).flatmap(lambda size: st.binary(min_size=size, max_size=size)),
+    st.booleans(),
+    st.booleans(),
+    st.tuples(st.integers(0, 7), st.sampled_from([0, 1, 0x7E, 0x7F, 0x80, 0xFF])),
+)
+def test_a_lone_message_is_what_the_buffer_would_have_given(payload, from_client, at_relay, damage):
+    data = bytearray(wrap(BINARY, payload, from_client=from_client))
+    data[damage[0] % len(data)] ^= damage[1]
+    unwrapper = Unwrapper(from_client=at_relay)
+    if (found := unwrapper.lone(bytes(data))) is not None:
+        unwrapper.feed(data)
+        assert list(unwrapper.messages()) == [(BINARY, found)]
+
+
 def test_the_relay_reads_a_blank_mask_and_refuses_a_message_with_none():
     unwrapper = Unwrapper(from_client=True)
     unwrapper.feed(wrap(BINARY, b"a", from_client=True) + wrap(BINARY, b"b", from_client=False))

@@ -62,7 +62,7 @@ class JvmProxy:
         for fd in self._sinks.values():
             os.set_blocking(fd, False)
         while (outcome := self._step()) is None:
-            self._link.wait(_TURN, self._deliver)
+            self._link.wait(_TURN)
         self._link.driver.flush()
         for fd in self._sinks.values():
             os.set_blocking(fd, True)
@@ -91,10 +91,6 @@ class JvmProxy:
             self._poller.on_readable(self._comm, self._read_comm)
         return None
 
-    def _deliver(self) -> object:
-        self._link.driver.deliver(self._sinks, self._delivered)
-        return self._link.driver.pass_on()
-
     def _read_comm(self) -> object:
         try:
             data = os.read(self._comm, MAX_PAYLOAD)
@@ -103,8 +99,7 @@ class JvmProxy:
         except ConnectionError:
             data = b""
         self._orphaned = not data
-        self._session.write(Channel.COMM, data)
-        return self._link.driver.pass_on() if data else None
+        return self._link.driver.send_call(data) if data else None
 
     def _delivered(self, record: Data) -> None:
         if record.channel is Channel.EXIT:

@@ -10,7 +10,7 @@ from jvmpods_link.protocol.constants import SAVE_TIME, Role, Topic
 from jvmpods_link.protocol.messages import Action
 from jvmpods_link.protocol.session import Session, Superseded
 from jvmpods_link.proxy.proxy_dir import HEARTBEAT_FAILING, RELAY_DOWN, ProxyDir
-from jvmpods_link.transport.poller import Callback, Poller
+from jvmpods_link.transport.poller import Poller
 from jvmpods_link.transport.relay_address import RelayAddress
 from jvmpods_link.transport.session_driver import SessionDriver
 from jvmpods_link.transport.tls import EarlyDial
@@ -35,10 +35,10 @@ class WorkerLink:
         self._acknowledged = 0
         self._acknowledged_at = self._delivered_at = 0.0
 
-    def wait(self, timeout: float, after_reading: Callback = lambda: None) -> None:
+    def wait(self, timeout: float) -> None:
         if self.config["durable"]:
             self._acknowledge()
-        self.driver.wait(timeout, after_reading)
+        self.driver.wait(timeout)
 
     def leave(self) -> dict[str, Any]:
         """For a worker whose supervisor has died. Return the outcome."""

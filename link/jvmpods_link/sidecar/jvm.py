@@ -12,9 +12,10 @@ from functools import partial
 
 from jvmpods_link.protocol.messages import MAX_PAYLOAD, Channel
 from jvmpods_link.sidecar.usage import Usage
-from jvmpods_link.transport.poller import Callback, Poller
+from jvmpods_link.transport.poller import Poller
 
 Sink = Callable[[Channel, bytes], None]
+CallSink = Callable[[bytes], object]
 
 _OUTPUT = (Channel.STDOUT, Channel.STDERR, Channel.LOGS)
 _MOST_BUFFERED = 32 * 1024 * 1024
@@ -48,6 +49,7 @@ class Jvm:
             Channel.STDOUT: _fifo(f"{run_dir}/stdout", 0o622, os.O_RDONLY),
             Channel.STDERR: _fifo(f"{run_dir}/stderr", 0o622, os.O_RDONLY),
         }
+        self._list_outputs()
         self.sinks: dict[Channel, int] = {}
         self._launcher_booting = job
         if job:
@@ -69,7 +71,7 @@ class Jvm:
     @property
     def output_complete(self) -> bool:
         """Whether each channel of output has been read to its end."""
-        return not (self._output_reset or self._sources.keys() & _OUTPUT)
+        return not (self._output_reset or self._outputs)
 
     @property
     def output_open(self) -> bool:
@@ -101,10 +103,10 @@ class Jvm:
     def watch_archive(self, poller: Poller) -> None:
         poller.on_readable(self._entrypoint, self._read_entrypoint)
 
-    def watch(self, poller: Poller, sink: Sink | None, after_call: Callback = lambda: None) -> None:
+    def watch(self, poller: Poller, sink: Sink | None, call_sink: CallSink | None = None) -> None:
         """Declare interest for one turn. Without a sink, nothing that the JVM writes is read.
 
-        `after_call` ends a callback that has read nothing but a comm message.
+        `call_sink` takes a comm message that no output precedes, and answers as a poller's callback does.
         """
         self.usage.watch(poller)
         if not self.ended:
@@ -113,7 +115,7 @@ class Jvm:
             poller.on_readable(listener.fileno(), partial(self._accept, channel))
         if sink is not None:
             for channel, fd in self._sources.items():
-                poller.on_readable(fd, partial(self._forward, channel, sink, after_call))
+                poller.on_readable(fd, partial(self._forward, channel, sink, call_sink))
 
     def drain(
         self, sink: Sink, channels: tuple[Channel, ...] = (*_OUTPUT, Channel.COMM, Channel.XCOM)
@@ -127,21 +129,16 @@ class Jvm:
                 sink(channel, data)
                 room -= len(data)
 
-    def _forward(self, channel: Channel, sink: Sink, after_call: Callback) -> object:
+    def _forward(self, channel: Channel, sink: Sink, call_sink: CallSink | None) -> object:
         if not (data := self._read(channel)):
             return None
         if channel is Channel.COMM:
-            if not (self._listeners or self._output_waits()):
-                sink(channel, data)
-                return after_call()
+            if call_sink and not (self._listeners or select.select(self._outputs, (), (), 0)[0]):
+                return call_sink(data)
             # Airflow ends its child soon after the final message, so earlier output goes first.
             self.drain(sink, _OUTPUT)
         sink(channel, data)
         return None
-
-    def _output_waits(self) -> bool:
-        outputs = [self._sources[channel] for channel in _OUTPUT if channel in self._sources]
-        return bool(select.select(outputs, (), (), 0)[0])
 
     def _read(self, channel: Channel) -> bytes:
         if channel not in self._sources:
@@ -155,7 +152,11 @@ class Jvm:
             self._output_reset = self._output_reset or channel in _OUTPUT
         if not data:
             del self._sources[channel]
+            self._list_outputs()
         return data
+
+    def _list_outputs(self) -> None:
+        self._outputs = [self._sources[channel] for channel in _OUTPUT if channel in self._sources]
 
     def _accept(self, channel: Channel) -> None:
         try:
@@ -167,6 +168,7 @@ class Jvm:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._sockets[channel] = connection
         self._sources[channel] = connection.fileno()
+        self._list_outputs()
         if channel is Channel.COMM:
             self.sinks[channel] = connection.fileno()
         if self._preloader is not None and not self._listeners:

@@ -81,7 +81,7 @@ class Sidecar:
             self._advance()
             if not self._jvm.ended:
                 self._jvm.watch(
-                    self._poller, self._forward if self._streams.has_room else None, self._pass_on
+                    self._poller, self._forward if self._streams.has_room else None, self._forward_call
                 )
                 self._turn()
         if self._jvm.signalled:
@@ -121,19 +121,9 @@ class Sidecar:
     def _turn(self) -> None:
         self._deliver()
         self._send_report()
-        self._link.wait(min(_TURN, max(self._kill_at - time.monotonic(), 0.05)), self._deliver_at_once)
+        self._link.wait(min(_TURN, max(self._kill_at - time.monotonic(), 0.05)))
         if self._link.connection.connected:
             self._connected_at = time.monotonic()
-
-    def _deliver_at_once(self) -> object:
-        """A call to Airflow waits for this, and not for the rest of a turn."""
-        self._deliver()
-        return self._pass_on()
-
-    def _pass_on(self) -> object:
-        answer = self._link.pass_on()
-        # A durable task's messages change its report, and may leave something to deliver.
-        return None if self._streams.durable else answer
 
     def _deliver(self) -> None:
         durable = self._streams.durable
@@ -211,6 +201,12 @@ class Sidecar:
                 self._boot_output.add(data)
         self._dumps.take(channel, data)
         self._streams.write(channel, data)
+
+    def _forward_call(self, data: bytes) -> object:
+        if self._streams.direct:
+            return self._link.send_call(data)
+        self._streams.write(Channel.COMM, data)
+        return None
 
     def _delivered(self, record: Data) -> None:
         if record.channel is Channel.TIME_LIMIT:

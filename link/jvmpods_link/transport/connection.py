@@ -10,7 +10,7 @@ from collections.abc import Callable
 from jvmpods_link.protocol.constants import PING_INTERVAL, SILENCE_LIMIT
 from jvmpods_link.protocol.messages import Frame, ProtocolError, decode, encode
 from jvmpods_link.transport.background import Background
-from jvmpods_link.transport.poller import Callback, Poller
+from jvmpods_link.transport.poller import KEEP_WAITING, Poller
 from jvmpods_link.transport.relay_address import Refused, RelayAddress
 from jvmpods_link.transport.websocket import WebSocket
 
@@ -23,9 +23,10 @@ class RelayConnection:
         self,
         address: RelayAddress,
         poller: Poller,
-        on_frame: Callable[[Frame], None],
+        on_frame: Callable[[Frame], object],
         on_change: Callable[[], None] = lambda: None,
     ) -> None:
+        """`on_frame` answers as a poller's callback does."""
         self.problem: Exception | None = None
         """Why there is no connection, once there is a reason."""
         self._address = address
@@ -54,20 +55,22 @@ class RelayConnection:
         """`wait` calls this itself. Call it before that to begin with a connection that is open already."""
         self._dial = Background(lambda: WebSocket(self._address, opened), self._poller)
 
-    def send(self, frame: Frame) -> None:
-        """Send if connected. What matters is sent again after a redial, by the layer above."""
-        self._use(lambda socket: socket.send(encode(frame)))
+    def send(self, frame: Frame) -> bool:
+        """Return whether it has left already. What matters is resent after a redial, by the layer above."""
+        if (socket := self._socket) is None:
+            return False
+        try:
+            socket.send(encode(frame))
+        except OSError as error:
+            self._fail(error)
+            return False
+        return not socket.congested
 
-    def wait(self, timeout: float, after_reading: Callback = lambda: None) -> None:
+    def wait(self, timeout: float) -> None:
         """Run one turn of the poller, with whatever other interest has been declared to it."""
-
-        def read() -> object:
-            self._use(self._read)
-            return after_reading()
-
         now = time.monotonic()
         if self._socket is not None:
-            self._poller.on_readable(self._socket.fileno(), read)
+            self._poller.on_readable(self._socket.fileno(), self._read)
             if self._socket.congested:
                 self._poller.on_writable(self._socket.fileno(), lambda: self._use(WebSocket.flush))
             timeout = min(timeout, self._pinged_at + PING_INTERVAL - now)
@@ -96,14 +99,22 @@ class RelayConnection:
         self._heard_at = self._pinged_at = self._opened_at = time.monotonic()
         self._on_change()
         # Messages may have arrived together with the handshake.
-        self._use(self._read)
+        self._read()
 
-    def _read(self, socket: WebSocket) -> None:
-        self._heard_at = time.monotonic()
-        for message in socket.receive():
-            self._on_frame(decode(message))
-            if self._socket is not socket:
-                return
+    def _read(self) -> object:
+        if (socket := self._socket) is None:
+            return None
+        self._heard_at, answer = time.monotonic(), KEEP_WAITING
+        try:
+            for message in socket.receive():
+                if self._on_frame(decode(message)) is not KEEP_WAITING:
+                    answer = None
+                if self._socket is not socket:
+                    return None
+        except (OSError, ProtocolError) as error:
+            self._fail(error)
+            return None
+        return None if socket.congested else answer
 
     def _check_health(self, socket: WebSocket) -> None:
         now = time.monotonic()
@@ -118,10 +129,13 @@ class RelayConnection:
             return
         try:
             action(self._socket)
-        except (OSError, ProtocolError) as error:
-            if time.monotonic() - self._opened_at > 1:
-                self._pause = _FIRST_PAUSE
-            self._drop(error)
+        except OSError as error:
+            self._fail(error)
+
+    def _fail(self, problem: Exception) -> None:
+        if time.monotonic() - self._opened_at > 1:
+            self._pause = _FIRST_PAUSE
+        self._drop(problem)
 
     def _drop(self, problem: Exception) -> None:
         self.close()

@@ -6,7 +6,7 @@ import binascii
 import os
 import ssl
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from jvmpods_link.protocol.constants import LINK_PATH
 from jvmpods_link.transport.http_client import request_head
@@ -22,7 +22,7 @@ _REFUSAL_LIMIT = 2000
 class WebSocket:
     def __init__(self, address: RelayAddress, opened: ssl.SSLSocket | None = None) -> None:
         """`opened` is an idle HTTP connection to that address, which spares a TLS handshake."""
-        self._unsent: deque[memoryview] = deque()
+        self._unsent: deque[bytes | memoryview] = deque()
         self._unwrapper = Unwrapper()
         self._socket = opened or address.connect()
         try:
@@ -41,56 +41,57 @@ class WebSocket:
     def congested(self) -> bool:
         return bool(self._unsent)
 
-    def send(self, message: bytes) -> None:
-        self._send(BINARY, message)
+    def send(self, payload: bytes, opcode: int = BINARY) -> None:
+        self._unsent.append(wrap(opcode, payload, from_client=True))
+        self.flush()
 
     def ping(self) -> None:
-        self._send(PING, b"")
+        self.send(b"", PING)
 
     def flush(self) -> None:
         try:
             while self._unsent:
                 sent = self._socket.write(self._unsent[0])
-                if rest := self._unsent.popleft()[sent:]:
-                    self._unsent.appendleft(rest)
+                if sent < len(data := self._unsent.popleft()):
+                    self._unsent.appendleft(memoryview(data)[sent:])
         except (ssl.SSLWantWriteError, ssl.SSLWantReadError):
             pass
 
-    def receive(self) -> Iterator[bytes]:
-        """Yield the messages that have arrived; raise `OSError` once the connection has ended."""
+    def receive(self) -> Iterable[bytes]:
+        """Give the messages that have arrived, and then raise `OSError` if the connection has ended."""
         ended: OSError | None = None
         try:
             for count in range(_READS_PER_TURN):
                 # A whole TLS record at most, so none is left half read where `poll` cannot see it.
                 if not (data := self._socket.read(_TLS_RECORD)):
                     raise ConnectionError("the relay closed the connection")
+                # Most likely a request or a reply, which a read in vain would only delay.
+                alone = count == 0 and len(data) < _TLS_RECORD
+                if alone and (message := self._unwrapper.lone(data)) is not None:
+                    return (message,)
                 self._unwrapper.feed(data)
-                if count == 0 and len(data) < _TLS_RECORD:
-                    break  # Most likely a lone request or reply, which a read in vain would only delay.
+                if alone:
+                    break
         except (ssl.SSLWantReadError, ssl.SSLWantWriteError):
             pass
         except OSError as error:
             ended = error
-        yield from self._messages()
-        if ended:
-            raise ended
+        return self._messages(ended)
 
     def close(self) -> None:
         self._socket.close()
 
-    def _send(self, opcode: int, payload: bytes) -> None:
-        self._unsent.append(memoryview(wrap(opcode, payload, from_client=True)))
-        self.flush()
-
-    def _messages(self) -> Iterator[bytes]:
+    def _messages(self, ended: OSError | None) -> Iterator[bytes]:
         for opcode, payload in self._unwrapper.messages():
             if opcode == BINARY:
                 yield payload
             elif opcode == PING:
-                self._send(PONG, payload)
+                self.send(payload, PONG)
             elif opcode == CLOSE:
                 reason = payload[2:].decode(errors="replace") or int.from_bytes(payload[:2])
                 raise ConnectionError(f"the relay closed the connection: {reason}")
+        if ended:
+            raise ended
 
 
 def _request(address: RelayAddress) -> bytes:

@@ -5,6 +5,7 @@ wsproto would add half to the start of each JVM proxy and sidecar, and to their 
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterator
 
 from jvmpods_link.protocol.messages import MAX_FRAME, ProtocolError
@@ -13,16 +14,18 @@ BINARY, CLOSE, PING, PONG = 0x2, 0x8, 0x9, 0xA
 
 _FINAL = _MASKED = 0x80
 _WIDTHS = {126: 2, 127: 8}
+_SHORT, _MEDIUM, _LONG = (struct.Struct(layout) for layout in ("!BB", "!BBH", "!BBQ"))
 # A mask protects caches that read the stream. Our TLS ends in the relay alone, so there are none.
 _BLANK_MASK = bytes(4)
 
 
 def wrap(opcode: int, payload: bytes, *, from_client: bool) -> bytes:
     size = len(payload)
-    code = size if size < 126 else 126 if size < 0x10000 else 127
-    extended = size.to_bytes(_WIDTHS[code]) if code in _WIDTHS else b""
     flag, mask = (_MASKED, _BLANK_MASK) if from_client else (0, b"")
-    return b"".join((bytes((_FINAL | opcode, flag | code)), extended, mask, payload))
+    if size < 126:
+        return _SHORT.pack(_FINAL | opcode, flag | size) + mask + payload
+    head, code = (_MEDIUM, 126) if size < 0x10000 else (_LONG, 127)
+    return head.pack(_FINAL | opcode, flag | code, size) + mask + payload
 
 
 class Unwrapper:
@@ -30,7 +33,18 @@ class Unwrapper:
 
     def __init__(self, *, from_client: bool = False) -> None:
         self._bytes = bytearray()
-        self._flag, self._mask_size = (_MASKED, len(_BLANK_MASK)) if from_client else (0, 0)
+        self._flag, self._mask = (_MASKED, _BLANK_MASK) if from_client else (0, b"")
+
+    def lone(self, data: bytes) -> bytes | None:
+        """Return the payload if `data` is just one binary message, as most calls are. If not, `feed` it."""
+        if self._bytes or len(data) < _MEDIUM.size:
+            return None
+        first, code, size = _MEDIUM.unpack_from(data)
+        code ^= self._flag
+        mask_at, size = (_MEDIUM.size, size) if code == 126 else (_SHORT.size, code)
+        start = mask_at + len(self._mask)
+        whole = first == _FINAL | BINARY and code <= 126 and len(data) == start + size
+        return data[start:] if whole and data[mask_at:start] == self._mask else None
 
     def feed(self, data: bytes) -> None:
         self._bytes += data
@@ -49,7 +63,7 @@ class Unwrapper:
                 size = int.from_bytes(held[2:mask_at])
             if size > MAX_FRAME:
                 raise ProtocolError(f"a frame is longer than {MAX_FRAME} bytes")
-            start = mask_at + self._mask_size
+            start = mask_at + len(self._mask)
             if len(held) < start + size:
                 return
             payload = bytes(memoryview(held)[start : start + size])

@@ -37,8 +37,11 @@ class LinkReader(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         if self.ended.done():
             return
-        self._unwrapper.feed(data)
         try:
+            if not self._connection.closed and (payload := self._unwrapper.lone(data)) is not None:
+                self._take(BINARY, payload)
+                return
+            self._unwrapper.feed(data)
             for opcode, payload in self._unwrapper.messages():
                 if self._connection.closed or opcode == CLOSE:
                     self._connection.send(payload[:2], CLOSE)
