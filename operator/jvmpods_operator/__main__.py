@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
 import gc
 import logging
 import resource
 import sys
 
 import structlog
+import uvloop
 from pydantic import ValidationError
 
 from jvmpods_api import __version__
@@ -53,7 +53,7 @@ def main() -> None:
         settings = Settings()
         configure_logging(settings.log_level)
         structlog.get_logger().info("Starting", version=__version__, namespaces=list(settings.namespaces))
-        asyncio.run(serve(settings))
+        uvloop.run(serve(settings))
     except (ValidationError, NoCredentials) as error:
         sys.exit(f"jvmpods-operator cannot start: {error}")
 
