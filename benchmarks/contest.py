@@ -6,7 +6,6 @@ import contextlib
 import json
 import math
 import os
-import statistics
 import threading
 import time
 from collections.abc import Collection, Iterator
@@ -19,11 +18,12 @@ import psutil
 from benchmarks import contenders, cpu
 from benchmarks.bare_launch import BareLaunch
 from benchmarks.bare_pod import BarePod
+from benchmarks.call_turns import give_turns
 from benchmarks.listeners import listening
 from benchmarks.measure import peak_mib
 from benchmarks.result import Recorder
 from benchmarks.runner import Runner, Turn, check_start, launch_record
-from benchmarks.workload import BURST, Workload
+from benchmarks.workload import BURST, CALLERS, TURNS_PORT, Workload
 from devenv.airflow.deployment import Airflow
 from devenv.airflow.rest import DagRun
 from devenv.cluster import Cluster
@@ -50,7 +50,6 @@ _BARE = {
     "bare_launch": partial(BareLaunch, archive=True),
     "bare_first_launch": partial(BareLaunch, archive=False),
 }
-_CALLERS = ("local", "floor", "pod", "forwarded")
 _PRIMING_TRIES = 4
 
 
@@ -67,7 +66,7 @@ def measure(
             *(Turn("start", contest.start, name, usual) for name in (*_LOCAL, *_IN_PODS)),
             *(Turn("start", contest.bare_pod, name, usual) for name in _BARE),
             *(Turn("pod_operator", contest.whole_task, name, slow) for name in ("pod_operator", "local")),
-            *(Turn("traffic", contest.calls, name, 2 * usual) for name in _CALLERS),
+            Turn("traffic", contest.calls, "calls", usual),
             *(Turn("traffic", contest.xcom, name, slow) for name in ("local", "pod")),
             *(Turn("burst", contest.burst, name, math.ceil(usual / 2)) for name in ("burst", "burst_local")),
         ]
@@ -144,10 +143,17 @@ class _Contest(Runner):
         run = self._run_dag("stock" if contender == "local" else contender)
         self._add("task_ms", contender, self._durations()[run.task_instance("empty")["id"]])
 
-    def calls(self, contender: str) -> None:
-        run, (note,) = self._run(f"calls_{contender}")
-        check_worker(note, fresh=False)
-        self._add("call_ms", contender, statistics.median(run.xcom("calls", "read_micros")) / 1e6)
+    def calls(self, _: str) -> None:
+        """All contenders at once: the machine's speed drifts between two tasks by more than they differ."""
+        with listening() as listener:
+            self._airflow.api.set_variable(TURNS_PORT, str(listener.getsockname()[1]))
+            with self._running([f"calls_{name}" for name in CALLERS]) as runs:
+                give_turns(listener, len(runs))
+        for run in runs:
+            check_worker(*self._notes_of(run, 1), fresh=False)
+        for name, run in zip(CALLERS, runs, strict=True):
+            for micros in run.xcom("calls", "read_micros"):
+                self._add("call_ms", name, micros / 1e6)
 
     def xcom(self, contender: str) -> None:
         done = threading.Event()
@@ -213,10 +219,14 @@ class _Contest(Runner):
 
     def _run(self, dag_id: str, tasks: int = 1) -> tuple[DagRun, list[Note]]:
         run = self._run_dag(dag_id, tasks)
-        notes = [note for note in self._notes() if (note["dag_id"], note["run_id"]) == (dag_id, run.run_id)]
+        return run, self._notes_of(run, tasks)
+
+    def _notes_of(self, run: DagRun, tasks: int) -> list[Note]:
+        ids = run.dag_id, run.run_id
+        notes = [note for note in self._notes() if (note["dag_id"], note["run_id"]) == ids]
         if len(notes) != tasks:
-            raise RuntimeError(f"{len(notes)} of the {tasks} tasks of {dag_id} were timed")
-        return run, notes
+            raise RuntimeError(f"{len(notes)} of the {tasks} tasks of {run.dag_id} were timed")
+        return notes
 
     def _notes(self) -> list[Note]:
         return [json.loads(line) for line in self._workload.notes.read_text().split("\n")[:-1]]

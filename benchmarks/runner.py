@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -95,17 +96,23 @@ class Runner:
         self._recorder.add(key, contender, seconds * 1000)
 
     def _run_dag(self, dag_id: str, tasks: int = 1) -> DagRun:
-        """Waits on a file, since polling Airflow's API would take a core from the task."""
-        wanted = len(self._durations()) + tasks
-        run = self._airflow.api.trigger(dag_id)
+        with self._running([dag_id], tasks) as (run,):
+            return run
+
+    @contextlib.contextmanager
+    def _running(self, dag_ids: Sequence[str], tasks_each: int = 1) -> Iterator[list[DagRun]]:
+        """Waits for their end on a file, since polling Airflow's API would take a core from the tasks."""
+        wanted = len(self._durations()) + len(dag_ids) * tasks_each
+        runs = [self._airflow.api.trigger(dag_id) for dag_id in dag_ids]
         try:
-            wait_for(lambda: len(self._durations()) >= wanted, f"a run of {dag_id}", 90)
-        except TimeoutError as error:
-            error.add_note(run.describe())
+            yield runs
+            wait_for(lambda: len(self._durations()) >= wanted, f"a run of {', '.join(dag_ids)}", 90)
+        except Exception as error:
+            error.add_note("\n".join(run.describe() for run in runs))
             raise
-        if run.wait().state != "success":
-            raise RuntimeError(f"A run of {dag_id} failed.\n{run.describe()}")
-        return run
+        for run in runs:
+            if run.wait().state != "success":
+                raise RuntimeError(f"A run of {run.dag_id} failed.\n{run.describe()}")
 
     def _make_archive(self, dag_id: str, task_id: str) -> None:
         """If none comes, the samples that need one fail, and the others are still taken."""

@@ -27,6 +27,10 @@ _QUEUES = (
     "cold_forwarded",
     "cold_first",
 )
+CALLERS = {"local": "local", "floor": "bare_hops", "pod": "cold", "forwarded": "cold_forwarded"}
+"""The queue of each contender for a call."""
+TURNS_PORT = "turns_port"
+"""The Airflow variable from which they learn where they get their turns."""
 # By Dag id: its queue, and its tasks.
 DAGS = {
     **{queue: (queue, ["empty"]) for queue in _QUEUES},
@@ -34,10 +38,7 @@ DAGS = {
     "warm_fresh_worker": ("warm", ["empty"]),
     "burst": ("warm", BURST),
     "burst_local": ("local", BURST),
-    "calls_local": ("local", ["calls"]),
-    "calls_floor": ("bare_hops", ["calls"]),
-    "calls_pod": ("cold", ["calls"]),
-    "calls_forwarded": ("cold_forwarded", ["calls"]),
+    **{f"calls_{name}": (queue, ["calls"]) for name, queue in CALLERS.items()},
     "xcom_local": ("local", ["xcom"]),
     "xcom_pod": ("cold", ["xcom"]),
 }
@@ -88,7 +89,7 @@ class Workload:
     def prepare(self, api: RestApi) -> None:
         api.set_variable("bench", "value")
         if self.name == "probe":
-            scripts = {"calls": steps.time_reads("bench", 50), "xcom": steps.time_large(50)}
+            scripts = {"calls": steps.time_turns("bench", TURNS_PORT), "xcom": steps.time_large(50)}
             for dag_id, (_, tasks) in DAGS.items():
                 for task_id in tasks:
                     api.set_script(dag_id, task_id, [scripts.get(task_id, steps.log_clock())])

@@ -2,16 +2,20 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
 import pytest
 
 from benchmarks import __main__ as bench
 from benchmarks import chart, cpu, headline, publish, tables, targets
+from benchmarks.call_turns import CALLS, give_turns
 from benchmarks.contest import check_worker
 from benchmarks.intervals import interval
+from benchmarks.listeners import listening
 from benchmarks.measure import peak_mib
 from benchmarks.result import Recorder
 from benchmarks.runner import Runner, Turn, check_start, in_rotation
@@ -268,3 +272,30 @@ def test_only_the_text_between_the_markers_is_replaced():
 def test_the_docs_show_the_published_result():
     for path, text in publish.documents(json.loads(publish.PUBLISHED.read_text())).items():
         assert path.read_text() == text, f"{path.name} is out of date: run `make bench-docs`"
+
+
+def take_turns(listener, name, log, most=CALLS + 1):
+    with socket.create_connection(listener.getsockname()) as benchmark:
+        for _ in range(most):
+            benchmark.sendall(b"\n")
+            if not benchmark.recv(1):
+                return
+            log.append(name)
+
+
+def test_each_caller_gets_one_turn_in_each_round_and_not_always_in_the_same_order():
+    log = []
+    with listening() as listener, ThreadPoolExecutor(3) as threads:
+        for name in "abc":
+            threads.submit(take_turns, listener, name, log)
+        give_turns(listener, 3)
+    rounds = ["".join(log[start : start + 3]) for start in range(0, len(log), 3)]
+    assert ["".join(sorted(names)) for names in rounds] == ["abc"] * CALLS
+    assert len(set(rounds)) > 1
+
+
+def test_a_caller_that_ends_early_fails_the_sample():
+    with listening() as listener, ThreadPoolExecutor(1) as threads:
+        threads.submit(take_turns, listener, "a", [], most=3)
+        with pytest.raises(RuntimeError, match="before it had made all its calls"):
+            give_turns(listener, 1)

@@ -1,5 +1,9 @@
 package jvmpods.bench;
 
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.net.InetAddress;
+import java.net.Socket;
 import java.time.Instant;
 import java.util.ArrayList;
 import java.util.Base64;
@@ -43,16 +47,27 @@ public final class Bench {
     }
   }
 
+  /** Takes the turns that benchmarks/call_turns.py gives. */
   public static final class Calls implements Task {
     @Override
     public void execute(Context context, Client client) {
+      int port = Integer.parseInt(client.getVariable("turns_port").toString());
       List<Long> reads = new ArrayList<>();
-      for (int count = 0; count < 50; count++) {
-        long start = System.nanoTime();
-        client.getVariable("bench");
-        reads.add((System.nanoTime() - start) / 1000);
+      try (var benchmark = new Socket(InetAddress.getLoopbackAddress(), port)) {
+        while (awaitTurn(benchmark)) {
+          long start = System.nanoTime();
+          client.getVariable("bench");
+          reads.add((System.nanoTime() - start) / 1000);
+        }
+      } catch (IOException error) {
+        throw new UncheckedIOException(error);
       }
       client.setXCom("read_micros", reads);
+    }
+
+    private static boolean awaitTurn(Socket benchmark) throws IOException {
+      benchmark.getOutputStream().write('\n');
+      return benchmark.getInputStream().read() >= 0;
     }
   }
 
