@@ -102,6 +102,17 @@ def test_a_reply_that_the_sink_takes_in_part_is_finished_by_later_turns(end):
     assert found == payload
 
 
+def test_a_reply_does_not_overtake_output_whose_sink_is_full(end):
+    full, reader = socket.socketpair()
+    with full, reader:
+        full.setblocking(False)
+        full.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
+        end.connection.receive(Data(0, Channel.LOGS, bytes(MAX_PAYLOAD)))
+        end.driver.deliver({Channel.COMM: end.sink.fileno(), Channel.LOGS: full.fileno()}, print)
+        assert end.connection.receive(Data(1, Channel.COMM, b"reply")) is None
+    assert end.read() == b""
+
+
 def test_a_reply_for_a_reader_that_has_gone_is_dropped_by_the_next_turn(end):
     end.reader.close()
     assert end.connection.receive(REPLY) is None
@@ -125,6 +136,16 @@ def test_a_call_that_is_held_up_needs_a_turn_and_is_kept(end, happen):
     end.connection.congested, end.connection.sent = False, []
     end.pair()
     assert [frame.payload for frame in end.connection.sent if isinstance(frame, Data)][-1] == b"call"
+
+
+def test_acknowledged_calls_leave_the_whole_window_free(end):
+    for number in range(2 * WINDOW // MAX_PAYLOAD):
+        assert end.driver.send_call(bytes(MAX_PAYLOAD)) is KEEP_WAITING
+        end.connection.receive(Ack(number + 1))
+    end.connection.sent.clear()
+    end.session.write(Channel.STDOUT, bytes(2 * WINDOW))
+    end.turn()
+    assert len(end.connection.sent) == WINDOW // MAX_PAYLOAD
 
 
 def test_the_call_that_fills_the_window_ends_the_wait(end):
