@@ -122,6 +122,8 @@ class Sidecar:
         self._deliver()
         self._send_report()
         self._link.wait(min(_TURN, max(self._kill_at - time.monotonic(), 0.05)))
+        # Before the caller decides what to wait for next: this can make room for output, or drain the rest.
+        self._deliver()
         if self._link.connection.connected:
             self._connected_at = time.monotonic()
 

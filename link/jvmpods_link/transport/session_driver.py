@@ -1,7 +1,7 @@
 """A session over a connection to the relay: what the JVM proxy and the sidecar have in common.
 
 A call or a reply that has nothing ahead of it passes within one wait, and through no queue. After each pause
-the CPU's caches are cold, so the steps that this spares would be most of what an end adds to a call.
+the CPU's caches are cold, so each step on that way shows in the time of a call.
 """
 
 from __future__ import annotations
