@@ -84,6 +84,12 @@ def test_any_other_frame_needs_one_and_a_reply_then_waits_for_it(end, frame):
     assert end.read() == b"reply"
 
 
+def test_a_record_of_another_channel_needs_a_turn(end):
+    record = Data(0, Channel.EXIT, b"{}")
+    assert end.connection.receive(record) is None
+    assert (end.read(), end.session.peek()) == (b"", record)
+
+
 def test_a_reply_is_not_written_for_an_owner_that_has_named_no_sink(end):
     end.driver.deliver({}, end.delivered.append)
     assert end.connection.receive(REPLY) is None

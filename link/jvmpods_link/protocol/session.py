@@ -97,11 +97,11 @@ class Session:
 
     def write_now(self, channel: Channel, data: bytes) -> Data | None:
         """Do `write` and `next_frame` at once, if they give one record and leave room. If not, do nothing."""
-        cost = len(data) + _OVERHEAD
+        record = Data(self._written, channel, data)
+        cost = _cost(record)
         first = self.live and not self._control and self._sent == self._written
         if not (first and 0 < len(data) <= MAX_PAYLOAD and self._unacked_cost + cost < self._window):
             return None
-        record = Data(self._written, channel, data)
         self._unacked.append(record)
         self._written = self._sent = record.number + 1
         self._unacked_cost += cost
@@ -162,13 +162,13 @@ class Session:
 
     def can_pass(self, record: Data) -> bool:
         """Whether `receive` would make it the next to hand on, and `consume` would then send nothing."""
-        quiet = self._unreported_cost + len(record.payload) + _OVERHEAD < self._window // 4
+        quiet = self._unreported_cost + _cost(record) < self._window // 4
         return self.live and record.number == self._received and not self._inbox and quiet
 
     def passed(self, record: Data) -> None:
         """In place of `receive` and `consume`, for a comm record that `can_pass` and has been handed on."""
         self._received += 1
-        self._unreported_cost += len(record.payload) + _OVERHEAD
+        self._unreported_cost += _cost(record)
 
     @property
     def _acked(self) -> int:

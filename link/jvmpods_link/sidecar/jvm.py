@@ -49,7 +49,6 @@ class Jvm:
             Channel.STDOUT: _fifo(f"{run_dir}/stdout", 0o622, os.O_RDONLY),
             Channel.STDERR: _fifo(f"{run_dir}/stderr", 0o622, os.O_RDONLY),
         }
-        self._list_outputs()
         self.sinks: dict[Channel, int] = {}
         self._launcher_booting = job
         if job:
@@ -71,7 +70,7 @@ class Jvm:
     @property
     def output_complete(self) -> bool:
         """Whether each channel of output has been read to its end."""
-        return not (self._output_reset or self._outputs)
+        return not (self._output_reset or self._sources.keys() & _OUTPUT)
 
     @property
     def output_open(self) -> bool:
@@ -133,12 +132,16 @@ class Jvm:
         if not (data := self._read(channel)):
             return None
         if channel is Channel.COMM:
-            if call_sink and not (self._listeners or select.select(self._outputs, (), (), 0)[0]):
+            if call_sink and not (self._listeners or self._output_waits()):
                 return call_sink(data)
             # Airflow ends its child soon after the final message, so earlier output goes first.
             self.drain(sink, _OUTPUT)
         sink(channel, data)
         return None
+
+    def _output_waits(self) -> bool:
+        outputs = [self._sources[channel] for channel in _OUTPUT if channel in self._sources]
+        return bool(select.select(outputs, (), (), 0)[0])
 
     def _read(self, channel: Channel) -> bytes:
         if channel not in self._sources:
@@ -152,11 +155,7 @@ class Jvm:
             self._output_reset = self._output_reset or channel in _OUTPUT
         if not data:
             del self._sources[channel]
-            self._list_outputs()
         return data
-
-    def _list_outputs(self) -> None:
-        self._outputs = [self._sources[channel] for channel in _OUTPUT if channel in self._sources]
 
     def _accept(self, channel: Channel) -> None:
         try:
@@ -168,7 +167,6 @@ class Jvm:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._sockets[channel] = connection
         self._sources[channel] = connection.fileno()
-        self._list_outputs()
         if channel is Channel.COMM:
             self.sinks[channel] = connection.fileno()
         if self._preloader is not None and not self._listeners:

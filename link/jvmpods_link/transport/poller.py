@@ -47,14 +47,14 @@ class Poller:
             poll.register(fd, sum({event for event, _ in callbacks}))
         deadline, waiting = time.monotonic() + timeout, True
         while waiting:
-            waiting, needs_turn = False, False
-            for fd, happened in poll.poll(max(timeout, 0) * 1000):
-                for event, callback in interest[fd]:
-                    if happened & (event | _BROKEN):
-                        waiting = True
-                        needs_turn = callback() is not KEEP_WAITING or needs_turn
+            answers = [
+                callback()
+                for fd, happened in poll.poll(max(timeout, 0) * 1000)
+                for event, callback in interest[fd]
+                if happened & (event | _BROKEN)
+            ]
             timeout = deadline - time.monotonic()
-            waiting = waiting and not needs_turn and timeout > 0
+            waiting = timeout > 0 and 0 < answers.count(KEEP_WAITING) == len(answers)
 
     def close(self) -> None:
         os.close(self._wake_read)
