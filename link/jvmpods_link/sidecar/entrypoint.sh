@@ -10,8 +10,13 @@ export TZ="${TZ-UTC}"
 [ "${HOME:-/}" != / ] || export HOME=/tmp
 [ -n "$LC_ALL$LC_CTYPE$LANG" ] || export LANG=C.UTF-8
 # The sidecar serves this file to the C library, since /etc is read-only.
-id -un >/dev/null 2>&1 ||
-  { cat /etc/passwd; echo; echo "jvmpods:x:$(id -u):$(id -g)::$HOME:/bin/sh"; } >"$run/passwd" 2>/dev/null
+id -un >/dev/null 2>&1 || {
+  cat /etc/passwd
+  while read -r jvmpods_word jvmpods_id jvmpods_line && [ "$jvmpods_word" != Gid: ]; do
+    jvmpods_uid=$jvmpods_id
+  done </proc/self/status
+  printf '\n%s\n' "jvmpods:x:$jvmpods_uid:$jvmpods_id::$HOME:/bin/sh"
+} >"$run/passwd" 2>/dev/null
 
 # Only the pod can see the options that come from the image, a ConfigMap or a webhook.
 case " $JAVA_TOOL_OPTIONS $JDK_JAVA_OPTIONS $_JAVA_OPTIONS" in
@@ -85,6 +90,10 @@ describe_runtime() (
   printf '\0%s' $$ "$options" "$_JAVA_OPTIONS" "$@"
 )
 
+# Polling takes CPU from the sidecar, so that is left for an image with no mkfifo.
+if [ ! -p "$run/control" ] && mkfifo -m 622 "$run/wake" 2>/dev/null; then
+  { [ -p "$run/control" ] || read -r jvmpods_word; } <>"$run/wake"
+fi
 until [ -p "$run/control" ]; do pause 0.01; done
 exec 4>"$run/status" 3<"$run/control"
 [ ! -p "$run/runtime" ] || describe_runtime "$@" >"$run/runtime" 2>/dev/null
@@ -92,9 +101,10 @@ IFS=' ' read -r jvmpods_word jvmpods_comm jvmpods_logs <&3 && [ "$jvmpods_word" 
 exec 5>"$run/stdout" 6>"$run/stderr"
 jvmpods_own_words=5
 if [ -f "$run/archive.flags" ]; then
+  IFS= read -r jvmpods_line <"$run/archive.flags"
   jvmpods_word=$1 jvmpods_own_words=4
   shift
-  set -- "$jvmpods_word" $(cat "$run/archive.flags") "$@"
+  set -- "$jvmpods_word" $jvmpods_line "$@"
 fi
 
 start() {

@@ -57,6 +57,7 @@ class Jvm:
         self._entrypoint = _fifo(f"{run_dir}/status", 0o622, os.O_RDONLY)
         # Last, since the entrypoint waits for it. Read-write, so that opening it does not block.
         self._control = _fifo(f"{run_dir}/control", 0o644, os.O_RDWR)
+        _wake_entrypoint(f"{run_dir}/wake")
         channels = () if job else (Channel.COMM, Channel.LOGS)
         self._listeners = {channel: socket.create_server(("127.0.0.1", 0)) for channel in channels}
         for listener in self._listeners.values():
@@ -196,6 +197,13 @@ class Jvm:
     def _send_command(self, line: str) -> None:
         with contextlib.suppress(BlockingIOError):
             os.write(self._control, f"{line}\n".encode())
+
+
+def _wake_entrypoint(path: str) -> None:
+    """One that has not opened this FIFO yet will find ours by itself."""
+    flags = os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW
+    with contextlib.suppress(OSError), open(os.open(path, flags), "wb") as fifo:
+        fifo.write(b"\n")
 
 
 def _fifo(path: str, mode: int, access: int) -> int:
