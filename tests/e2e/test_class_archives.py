@@ -1,5 +1,6 @@
 """Later pods of a recipe start from the classes of its first, and behave as they would without."""
 
+import re
 import secrets
 
 import pytest
@@ -70,6 +71,7 @@ def test_a_cold_jvm_with_an_archive_gets_our_agent_unless_preloading_is_off(modu
     assert "agentlib" not in str(first_of_its_recipe(module_site, start).xcoms["jvm_args"])
     assert probe_came_from_an_archive(task := start())
     assert ("dev.jvmpods.ColdPreload" in task.xcoms["file"]) == preload
+    assert not re.search(r"(sun\.instrument|dev\.jvmpods)\.\w+ source: (?!shared)", task.xcoms["file"])
 
 
 @pytest.mark.parametrize("env", [{}, {"NEEDS": "a new JVM"}], ids=["one JVM", "two JVMs"])

@@ -170,8 +170,8 @@ class Jvm:
         self._sources[channel] = connection.fileno()
         if channel is Channel.COMM:
             self.sinks[channel] = connection.fileno()
-        if self._preloader is not None and not self._listeners:
-            os.write(self._preloader, b"\n")
+            if self._preloader is not None:
+                os.write(self._preloader, b"\n")
 
     def _read_entrypoint(self) -> None:
         data = os.read(self._entrypoint, 4096)

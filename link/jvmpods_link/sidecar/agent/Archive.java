@@ -7,6 +7,15 @@ import java.nio.file.Path;
 
 /** Loads the classes that a task's JVM has listed, for this JVM to archive as it exits. It initialises none. */
 public final class Archive {
+  /** The pod that listed the classes had no agent, but those that get the archive have. */
+  private static final String[] AGENT = {
+    "sun.instrument.InstrumentationImpl",
+    "sun.instrument.TransformerManager",
+    "sun.instrument.TransformerManager$TransformerInfo",
+    "dev.jvmpods.Preload",
+    "dev.jvmpods.ColdPreload",
+  };
+
   private Archive() {}
 
   /** The argument is the file that -XX:DumpLoadedClassList has written. */
@@ -14,14 +23,20 @@ public final class Archive {
     String list = new String(Files.readAllBytes(Path.of(arguments[0])), StandardCharsets.UTF_8);
     for (String line : list.split("\n")) {
       // These are comments, lambdas, and the classes of the program's own class loaders.
-      if (line.startsWith("#") || line.startsWith("@") || line.contains(" source: ")) {
-        continue;
+      if (!(line.startsWith("#") || line.startsWith("@") || line.contains(" source: "))) {
+        load(line.split(" ")[0].replace('/', '.'));
       }
-      try {
-        Class.forName(line.split(" ")[0].replace('/', '.'), false, ClassLoader.getSystemClassLoader());
-      } catch (ClassNotFoundException | LinkageError | SecurityException unusable) {
-        // Tasks go on loading it from its JAR.
-      }
+    }
+    for (String name : AGENT) {
+      load(name);
+    }
+  }
+
+  private static void load(String name) {
+    try {
+      Class.forName(name, false, ClassLoader.getSystemClassLoader());
+    } catch (ClassNotFoundException | LinkageError | SecurityException unusable) {
+      // Tasks go on loading it from its JAR.
     }
   }
 }

@@ -2,6 +2,7 @@ package dev.jvmpods;
 
 import java.io.File;
 import java.io.IOException;
+import java.lang.instrument.Instrumentation;
 import java.net.URI;
 import java.security.CodeSource;
 import java.util.ArrayList;
@@ -38,9 +39,10 @@ public final class Preload {
 
   /**
    * The argument is the milliseconds to spend at most, a comma, and the main class. In a cold pod it is
-   * {@code cold}, a comma, and the FIFO of {@link ColdPreload}.
+   * {@code cold}, a comma, and the FIFO of {@link ColdPreload}. The JVM looks for the method with both
+   * parameters first, and a search that fails is slow.
    */
-  public static void premain(String argument) {
+  public static void premain(String argument, Instrumentation unused) {
     if (argument.startsWith(COLD)) {
       new ColdPreload(argument.substring(COLD.length())).start();
       return;
