@@ -12,6 +12,7 @@ export TZ="${TZ-UTC}"
 # The sidecar serves this file to the C library, since /etc is read-only.
 id -un >/dev/null 2>&1 || {
   cat /etc/passwd
+  # The line Uid comes just before Gid. Asking id would take two more processes.
   while read -r jvmpods_word jvmpods_id jvmpods_line && [ "$jvmpods_word" != Gid: ]; do
     jvmpods_uid=$jvmpods_id
   done </proc/self/status

@@ -24,19 +24,11 @@ public final class Archive {
     for (String line : list.split("\n")) {
       // These are comments, lambdas, and the classes of the program's own class loaders.
       if (!(line.startsWith("#") || line.startsWith("@") || line.contains(" source: "))) {
-        load(line.split(" ")[0].replace('/', '.'));
+        Preload.load(line.split(" ")[0].replace('/', '.'), false);
       }
     }
     for (String name : AGENT) {
-      load(name);
-    }
-  }
-
-  private static void load(String name) {
-    try {
-      Class.forName(name, false, ClassLoader.getSystemClassLoader());
-    } catch (ClassNotFoundException | LinkageError | SecurityException unusable) {
-      // Tasks go on loading it from its JAR.
+      Preload.load(name, false);
     }
   }
 }

@@ -141,11 +141,15 @@ public final class Preload {
       if (System.nanoTime() - deadline > 0) {
         return;
       }
-      try {
-        Class.forName(name, initialise, ClassLoader.getSystemClassLoader());
-      } catch (ClassNotFoundException | LinkageError | SecurityException unusable) {
-        // It lacks an optional dependency. If the task needs it, the task gets the error.
-      }
+      load(name, initialise);
+    }
+  }
+
+  static void load(String name, boolean initialise) {
+    try {
+      Class.forName(name, initialise, ClassLoader.getSystemClassLoader());
+    } catch (ClassNotFoundException | LinkageError | SecurityException unusable) {
+      // It is absent, or lacks an optional dependency. If a task needs it, that task gets the error.
     }
   }
 }
