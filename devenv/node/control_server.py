@@ -47,8 +47,8 @@ class ControlServer:
     def do_oom_kill(self, namespace: str, pod: str, container: str, reason_after: float, code: int) -> None:
         self._container(namespace, pod, container).oom_kill(reason_after, code)
 
-    def do_evict(self, namespace: str, pod: str, grace: float) -> None:
-        self._pod(namespace, pod).evict(grace)
+    def do_evict(self, namespace: str, pod: str, grace: float, reason_after: float) -> None:
+        self._pod(namespace, pod).evict(grace, reason_after)
 
     def do_lose(self, namespace: str, pod: str) -> None:
         self._pod(namespace, pod).lose()

@@ -43,9 +43,9 @@ class NodeControls:
         """Kill a container as the kernel would. For `reason_after` seconds its status does not say why."""
         self._call("oom_kill", namespace, pod, container, reason_after, exit_code)
 
-    def evict(self, namespace: str, pod: str, *, grace: float = 0) -> None:
-        """Stop a pod as a kubelet does when memory is short."""
-        self._call("evict", namespace, pod, grace)
+    def evict(self, namespace: str, pod: str, *, grace: float = 0, reason_after: float = 0) -> None:
+        """Stop a pod as a kubelet does when memory is short. The reason may follow the containers' ends."""
+        self._call("evict", namespace, pod, grace, reason_after)
 
     def lose(self, namespace: str, pod: str) -> None:
         """Freeze a pod and report no more on it, as if its node had gone. A forced deletion kills it."""

@@ -58,6 +58,7 @@ class Pod:
         self._path = f"/api/v1/namespaces/{self.namespace}/pods/{self.name}"
         self._born = time.monotonic()
         self._grace: float | None = None
+        self._reason_after = 0.0
         self._deadline: asyncio.TimerHandle | None = None
         self._deleted = asyncio.Event()
         self._status_is_stale = asyncio.Event()
@@ -104,7 +105,8 @@ class Pod:
     def status_changed(self) -> None:
         self._status_is_stale.set()
 
-    def evict(self, grace: float) -> None:
+    def evict(self, grace: float, reason_after: float) -> None:
+        self._reason_after = reason_after
         message = "The node was low on resource: memory. Threshold quantity: 100Mi, available: 51200Ki. "
         self._fail("Evicted", message, grace)
 
@@ -129,6 +131,7 @@ class Pod:
             except Exception as error:  # Our own fault: show it where the test is looking.
                 logging.exception("Cannot run %s", self.description)
                 self._fail("ProcessNodeError", repr(error), 0)
+            await asyncio.sleep(self._reason_after)
             for container in self.containers.values():
                 container.finish()
             self.ended = True

@@ -238,6 +238,8 @@ class SidecarLink:
     """Since the relay's ping, until the sidecar is next heard."""
     retired: bool = False
     """Whether the relay has undertaken never to pair it."""
+    ended_for: float = math.inf
+    """Since the pod's status first showed the end of its container."""
 
 
 @dataclass(frozen=True)

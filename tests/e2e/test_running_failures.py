@@ -68,9 +68,10 @@ def test_out_of_memory_error_is_a_different_message(start):
     assert_failed(task, "HeapExhausted", "heap: -Xmx32m", retried=True)
 
 
-def test_eviction_is_named(site, blocked):
+@pytest.mark.parametrize("reason_after", [0, 2])
+def test_eviction_is_named(site, blocked, reason_after):
     task = blocked()
-    site.cluster.node.evict(site.namespace, site.pod_of(task))
+    site.cluster.node.evict(site.namespace, site.pod_of(task), reason_after=reason_after)
     assert_failed(task, "PodLost", "Evicted", retried=True)
 
 
@@ -173,7 +174,8 @@ def test_the_entrypoint_stops_the_jvm_when_the_sidecar_dies(site, blocked):
     wait_until_no_process(site, pod)
 
 
-def test_another_container_that_never_exits_does_not_hold_the_task(site):
+@pytest.fixture
+def endless_container(site):
     locked = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
     command = ["sh", "-c", "trap exit TERM; sleep 3600 & wait"]
     extra = {
@@ -182,8 +184,18 @@ def test_another_container_that_never_exits_does_not_hold_the_task(site):
         "command": command,
         "securityContext": locked,
     }
-    task = site.run(pod_template={"spec": {"containers": [extra]}})
+    return {"spec": {"containers": [extra]}}
+
+
+def test_another_container_that_never_exits_does_not_hold_the_task(site, endless_container):
+    task = site.run(pod_template=endless_container)
     site.wait_until_gone(task)
+
+
+def test_a_killed_sidecar_is_named_although_its_pod_never_stops(site, blocked, endless_container):
+    task = blocked(pod_template=endless_container)
+    site.cluster.node.kill(site.namespace, site.pod_of(task), "sidecar", signal.SIGKILL)
+    assert_failed(task, "SidecarLost", retried=True)
 
 
 def test_much_and_awkward_output_arrives_whole_in_order_and_in_bounded_memory(site):

@@ -1,5 +1,7 @@
 """A JvmTask up to its verdict. The recipe has a grace of 60 s and a reconnect timeout of 240 s."""
 
+from dataclasses import replace
+
 import pytest
 
 from devenv.views import SPEC, at, ended, facts, link, pod, pod_state, silent, task, warning
@@ -26,6 +28,8 @@ NO_SECRET = 'MountVolume.SetUp failed for volume "v" : secret "s" not found'
 UNANSWERED = pod_state(link(unanswered_for=2))
 THREW = link("exited", code=1, detail='Exception in thread "main" java.sql.SQLException', output_held=True)
 DONE = {"used": True, "code": 0}
+EVICTED = {"phase": "Failed", "reason": "Evicted"}
+TOO_OLD = {"phase": "Failed", "reason": "DeadlineExceeded"}
 
 
 def failed(**status):
@@ -35,6 +39,11 @@ def failed(**status):
 def orphan(delete_in, stop_seconds=None, **more):
     stated = {names.STOP_SECONDS_ANNOTATION: stop_seconds} if stop_seconds else {}
     return {"orphaned_tries": (pod(delete_in=delete_in, annotations=stated, **more),)}
+
+
+def dead_sidecar(ended_for=0, status=None, *, code=137, reason="Error", sidecar=None):
+    shown = ended("sidecar", exitCode=code, reason=reason) | (status or {})
+    return {"pod_state": pod_state(replace(sidecar or SidecarLink(), ended_for=ended_for), status=shown)}
 
 
 CREATE = "Pending", "PodStarting", Step.CREATE_POD
@@ -117,6 +126,17 @@ CASES = {
     "proxy here": (READY, {"pod_state": pod_state(link()), "worker": PROXY}, RUNS),
     "used before a restart": (READY, {"pod_state": pod_state(link(used=True), delete_in=5)}, RUNS),
     "running pod gone": (RUNNING, {}, fails("PodLost")),
+    "sidecar killed, no reason yet": (RUNNING, dead_sidecar(5), RUNS),
+    "sidecar killed, no reason ever": (RUNNING, dead_sidecar(6), fails("SidecarLost")),
+    "sidecar killed, pod stopped": (RUNNING, dead_sidecar(0, {"phase": "Failed"}), fails("SidecarLost")),
+    "sidecar killed by an eviction": (RUNNING, dead_sidecar(2, EVICTED), fails("PodLost")),
+    "sidecar killed at the deadline": (RUNNING, dead_sidecar(2, TOO_OLD), fails("TaskTimeout")),
+    "sidecar killed for its memory": (RUNNING, dead_sidecar(reason="OOMKilled"), fails("SidecarLost")),
+    "sidecar crashed": (RUNNING, dead_sidecar(code=1), fails("SidecarLost")),
+    "sidecar killed at the start, no reason yet": (COLD, dead_sidecar(5), STARTING),
+    "sidecar killed at the start, link still open": (COLD, dead_sidecar(sidecar=link()), STARTING),
+    "sidecar killed at the start, no reason ever": (COLD, dead_sidecar(6), fails("SidecarLost")),
+    "sidecar killed at the start by an eviction": (COLD, dead_sidecar(2, EVICTED), REPLACED),
     "output on its way": (RUNNING, {"pod_state": pod_state(link("exited", **DONE))}, RUNS),
     "done": (
         RUNNING,

@@ -54,7 +54,7 @@ def diagnose_end(pod_state: PodState, spec: TaskSpec, *, worker_gone: bool) -> D
     if message := disruption(pod_state):
         return _lost(pod_state, message)
     if report is None:
-        return sidecar_loss(pod) or (_lost(pod_state, pod.phase) if pod.stopped else None)
+        return sidecar_loss(pod_state) or (_lost(pod_state, pod.phase) if pod.stopped else None)
     if may_be_explained_later(pod_state, report):
         return None
     return _exited(pod_state, report, spec)

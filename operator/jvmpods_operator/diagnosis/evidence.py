@@ -18,7 +18,10 @@ from jvmpods_operator.objects import Pod, PodState, SidecarReport
 DELETED = "it was deleted"
 
 _LATE_STATUS = 6.0
-"""Seconds by which the kubelet's account of a kill may follow the sidecar's."""
+"""Seconds by which the kubelet's reason for a kill may follow the first sign of it."""
+
+KILLED = (None, 137, 143)
+"""The exit codes of SIGKILL and SIGTERM, or none at all."""
 
 _LOSS_HINTS = [
     (r"Usage of EmptyDir volume", "Raise that volume's sizeLimit in `pod_template`, or write less to it."),
@@ -50,9 +53,7 @@ def node_not_ready(pod_state: PodState) -> bool:
 
 def may_be_explained_later(pod_state: PodState, report: SidecarReport) -> bool:
     """Whether this looks like a kill from outside, for which Kubernetes may yet give a reason."""
-    from_outside = report.cause == Cause.POD_STOPPING or (
-        not report.cause and report.code in (None, 137, 143)
-    )
+    from_outside = report.cause == Cause.POD_STOPPING or (not report.cause and report.code in KILLED)
     return (
         from_outside
         and not pod_state.gone
@@ -113,14 +114,18 @@ def oom_kill(pod: Pod, recipe: PodRecipe, instance: Instance | None) -> Diagnosi
     )
 
 
-def sidecar_loss(pod: Pod) -> Diagnosis | None:
-    """For a sidecar that has ended without a report."""
+def sidecar_loss(pod_state: PodState) -> Diagnosis | None:
+    """For a sidecar that has ended without a report, unless its kill may yet be explained."""
+    pod = pod_state.pod
     if (state := pod.terminated(SIDECAR_CONTAINER)) is None:
         return None
-    killed = state.get("reason") == "OOMKilled"
-    hint = (
-        "Raise the jvmpods chart's value sidecar.resources." if killed else state.get("message", "")[-1000:]
-    )
+    if state.get("reason") == "OOMKilled":
+        hint = "Raise the jvmpods chart's value sidecar.resources."
+    elif state.get("exitCode") in KILLED and not pod.stopped and pod_state.sidecar.ended_for < _LATE_STATUS:
+        # A kubelet names an eviction, a shutdown or a deadline only once every container has stopped.
+        return None
+    else:
+        hint = state.get("message", "")[-1000:]
     return Diagnosis(
         Reason.SIDECAR_LOST,
         f"The sidecar of {pod} died ({state.get('reason')}, exit code {state.get('exitCode')}), which "

@@ -10,6 +10,7 @@ from jvmpods_api.reasons import Diagnosis, Reason
 from jvmpods_link.protocol.constants import Cause, Stage
 from jvmpods_operator.diagnosis.boot import diagnose_boot_exit, quote_output
 from jvmpods_operator.diagnosis.evidence import (
+    KILLED,
     disruption,
     exit_report,
     loss_hint,
@@ -17,6 +18,7 @@ from jvmpods_operator.diagnosis.evidence import (
     node_not_ready,
     oom_kill,
     passed_deadline,
+    sidecar_ended,
     sidecar_loss,
 )
 from jvmpods_operator.diagnosis.waiting import command_hint, describe_container, diagnose_wait
@@ -38,12 +40,14 @@ def diagnose_start(pod_state: PodState, recipe: PodRecipe, now: datetime) -> Dia
         return diagnosis
     if report := exit_report(pod_state):
         return _failed_boot(pod_state, report, recipe)
-    if diagnosis := sidecar_loss(pod):
+    if diagnosis := sidecar_loss(pod_state):
         return diagnosis
     if pod.stopped:
         return Diagnosis(
             Reason.POD_LOST, f"{pod} stopped before it had its task: {pod.status_message or pod.phase}."
         )
+    if sidecar_ended(pod_state):
+        return _starting(pod)
     report = pod_state.sidecar.report
     if pod_state.sidecar.connected and report and report.stage == Stage.READY and not pod.jvm_stopped:
         return Diagnosis(Reason.JVM_READY, f"The JVM in {pod} has connected.")
@@ -94,8 +98,8 @@ def _failed_boot(pod_state: PodState, report: SidecarReport, recipe: PodRecipe) 
             f"`task_startup_timeout` or the CPU in `resources`, or do less in main. {quote_output(report)}",
         )
     if may_be_explained_later(pod_state, report):
-        return Diagnosis(Reason.POD_STARTING, f"{pod} is starting.")
-    if report.cause or report.boot_seconds is not None or report.code in (None, 137, 143):
+        return _starting(pod)
+    if report.cause or report.boot_seconds is not None or report.code in KILLED:
         message = report.cause or f"exit code {report.code}"
         return Diagnosis(Reason.POD_LOST, f"The JVM in {pod} was stopped before it had its task ({message}).")
     return diagnose_boot_exit(pod, report, recipe)
@@ -115,4 +119,8 @@ def _waiting_sidecar(pod_state: PodState, now: datetime) -> Diagnosis:
             f"The sidecar of {pod} is running, but is not connected to the operator. Check network "
             f"policies, and `kubectl logs -n {pod.namespace} {pod.name} -c {SIDECAR_CONTAINER}`.",
         )
+    return _starting(pod)
+
+
+def _starting(pod: Pod) -> Diagnosis:
     return Diagnosis(Reason.POD_STARTING, f"{pod} is starting.")

@@ -34,6 +34,7 @@ class _LinkState:
     reported_at: float = 0.0
     pinged_at: float | None = None
     retired: bool = False
+    ended_at: float | None = None
     heartbeat: str | None = None
     heartbeat_at: float = -math.inf
 
@@ -77,6 +78,7 @@ class LinkRegistry:
             report_age=time.monotonic() - state.reported_at,
             unanswered_for=None if state.pinged_at is None else time.monotonic() - state.pinged_at,
             retired=state.retired,
+            ended_for=math.inf if state.ended_at is None else time.monotonic() - state.ended_at,
         )
         warnings = sorted(self._cache.warnings.find("pod", pod.uid), key=lambda warning: int(warning.version))
         return PodState(pod, tuple(warnings), link, gone=pod.uid not in self._cache.pods)
@@ -216,6 +218,8 @@ class LinkRegistry:
             # After a forced deletion the JVM may still run, and only the link can reach it.
             self.stop_jvm(pod.uid, drain=True)
             return
+        if pod.terminated(names.SIDECAR_CONTAINER) is not None and self._state(pod.uid).ended_at is None:
+            self._state(pod.uid).ended_at = time.monotonic()
         self._stop_if_deleted_while_booting(pod.uid)
         if task := self._cache.tasks.get(pod.task_uid):
             self.update_worker(task)
