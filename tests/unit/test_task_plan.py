@@ -29,6 +29,7 @@ UNANSWERED = pod_state(link(unanswered_for=2))
 THREW = link("exited", code=1, detail='Exception in thread "main" java.sql.SQLException', output_held=True)
 DONE = {"used": True, "code": 0}
 EVICTED = {"phase": "Failed", "reason": "Evicted"}
+LAST_WORD = {"code": 0, "message": '{"stage": "exited", "used": true, "code": 137}'}
 TOO_OLD = {"phase": "Failed", "reason": "DeadlineExceeded"}
 
 
@@ -41,8 +42,8 @@ def orphan(delete_in, stop_seconds=None, **more):
     return {"orphaned_tries": (pod(delete_in=delete_in, annotations=stated, **more),)}
 
 
-def dead_sidecar(ended_for=0, status=None, *, code=137, reason="Error", sidecar=None):
-    shown = ended("sidecar", exitCode=code, reason=reason) | (status or {})
+def dead_sidecar(ended_for=0, status=None, *, code=137, sidecar=None, **state):
+    shown = ended("sidecar", exitCode=code, **state) | (status or {})
     return {"pod_state": pod_state(replace(sidecar or SidecarLink(), ended_for=ended_for), status=shown)}
 
 
@@ -132,6 +133,8 @@ CASES = {
     "sidecar killed by an eviction": (RUNNING, dead_sidecar(2, EVICTED), fails("PodLost")),
     "sidecar killed at the deadline": (RUNNING, dead_sidecar(2, TOO_OLD), fails("TaskTimeout")),
     "sidecar killed for its memory": (RUNNING, dead_sidecar(reason="OOMKilled"), fails("SidecarLost")),
+    "JVM killed with no link, no reason yet": (RUNNING, dead_sidecar(5, **LAST_WORD), RUNS),
+    "JVM killed with no link, no reason ever": (RUNNING, dead_sidecar(6, **LAST_WORD), fails("JvmExited")),
     "sidecar crashed": (RUNNING, dead_sidecar(code=1), fails("SidecarLost")),
     "sidecar killed at the start, no reason yet": (COLD, dead_sidecar(5), STARTING),
     "sidecar killed at the start, link still open": (COLD, dead_sidecar(sidecar=link()), STARTING),

@@ -54,12 +54,13 @@ def node_not_ready(pod_state: PodState) -> bool:
 def may_be_explained_later(pod_state: PodState, report: SidecarReport) -> bool:
     """Whether this looks like a kill from outside, for which Kubernetes may yet give a reason."""
     from_outside = report.cause == Cause.POD_STOPPING or (not report.cause and report.code in KILLED)
-    return (
-        from_outside
-        and not pod_state.gone
-        and pod_state.sidecar.report_age < _LATE_STATUS
-        and pod_state.sidecar.ever_connected
-    )
+    just_reported = pod_state.sidecar.ever_connected and pod_state.sidecar.report_age < _LATE_STATUS
+    return from_outside and not pod_state.gone and (just_reported or _may_be_stopping(pod_state))
+
+
+def _may_be_stopping(pod_state: PodState) -> bool:
+    """A kubelet names an eviction, a shutdown or a deadline only once every container has stopped."""
+    return not pod_state.pod.stopped and pod_state.sidecar.ended_for < _LATE_STATUS
 
 
 def disruption(pod_state: PodState) -> str | None:
@@ -121,8 +122,7 @@ def sidecar_loss(pod_state: PodState) -> Diagnosis | None:
         return None
     if state.get("reason") == "OOMKilled":
         hint = "Raise the jvmpods chart's value sidecar.resources."
-    elif state.get("exitCode") in KILLED and not pod.stopped and pod_state.sidecar.ended_for < _LATE_STATUS:
-        # A kubelet names an eviction, a shutdown or a deadline only once every container has stopped.
+    elif state.get("exitCode") in KILLED and _may_be_stopping(pod_state):
         return None
     else:
         hint = state.get("message", "")[-1000:]
