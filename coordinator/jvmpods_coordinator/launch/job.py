@@ -125,14 +125,12 @@ class JobRun:
         link, deadline = self._link, time.monotonic() + _ACKNOWLEDGE_TIMEOUT
         with contextlib.closing(self._poller), contextlib.closing(link.driver.connection):
             if self._exit is not None:
-                link.session.consume()
-                # The link may have lapsed while Airflow stored the result.
+                # The link may have lapsed while Airflow stored the result. Look first: the sidecar leaves
+                # as soon as it has the acknowledgement, which would then look like a lapse.
                 link.wait(0)
-                while (
-                    not (link.session.live or link.driver.connection.dismissed)
-                    and time.monotonic() < deadline
-                ):
+                while not (link.session.live or link.loss()) and time.monotonic() < deadline:
                     link.wait(_TURN)
+                link.session.consume()
             link.driver.flush()
 
     def _finish(self, outcome: dict[str, Any]) -> None:
