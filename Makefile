@@ -39,7 +39,8 @@ image: ## Build the image with Docker, Podman or buildah; takes IMAGE=, BASE_IMA
 test-vm: setup ## Test the image and the pod on a real kubelet in QEMU; needs root
 	JVMPODS_CLUSTER=vm $(BIN)/pytest tests/vm --timeout=1800 --junitxml=build/test-vm.xml
 
-crds: setup ## Generate the CRDs and the schema of jvmpods.yaml from the models
+crds: setup ## Generate the CRDs, the schema of jvmpods.yaml and the chart's version
+	$(BIN)/python -m devenv.chart_version
 	$(BIN)/python -m jvmpods_api.crd crds charts/jvmpods/files/crds
 	$(BIN)/python -m jvmpods_coordinator.config.bundle_schema docs/jvmpods.schema.json
 

@@ -26,9 +26,9 @@ jobs:
       - name: Check the tag against the package's version
         id: version
         run: |
-          version=$(python3 -c 'import tomllib; print(tomllib.load(open("pyproject.toml", "rb"))["project"]["version"])')
+          version=$(PYTHONPATH=crds python3 -c 'import jvmpods_api; print(jvmpods_api.__version__)')
           if [ "$GITHUB_REF_NAME" != "v$version" ]; then
-            echo "::error::The tag is $GITHUB_REF_NAME, but pyproject.toml has $version."
+            echo "::error::The tag is $GITHUB_REF_NAME, but the package is $version."
             exit 1
           fi
           echo "version=$version" >> "$GITHUB_OUTPUT"

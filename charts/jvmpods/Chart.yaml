@@ -2,8 +2,9 @@ apiVersion: v2
 name: jvmpods
 description: Runs Apache Airflow's Java tasks in Kubernetes pods
 type: application
-version: 0.1.0
-appVersion: "0.1.0"
+# `make crds` writes these two from jvmpods_api.__version__.
+version: "0.2.0"
+appVersion: "0.2.0"
 kubeVersion: ">=1.30.0-0"
 keywords: [airflow, java, operator]
 annotations:

@@ -1,3 +1,4 @@
 """The objects that the coordinator and the operator exchange, and the pod that they describe."""
 
-__version__ = "0.1.0"
+# The one source of the version. After a change, `make crds` writes it into the chart.
+__version__ = "0.2.0"

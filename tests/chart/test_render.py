@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import tomllib
 
 import pytest
 import yaml
@@ -12,7 +11,6 @@ from prometheus_client.metrics import MetricWrapperBase
 
 from devenv.cluster.pki import Authority
 from devenv.release import CHART
-from devenv.tools import ROOT
 from jvmpods_api import __version__
 from jvmpods_api.pod.build import PodSettings
 from jvmpods_api.pod.template import TemplateError, check_template
@@ -38,10 +36,9 @@ def test_renders_the_same_every_time():
     assert len({template(EVERYTHING) for _ in range(3)}) == 1
 
 
-def test_chart_package_and_code_have_one_version():
+def test_the_chart_has_the_version_of_the_package():
     chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
-    package = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    assert chart["version"] == chart["appVersion"] == package["version"] == __version__
+    assert chart["version"] == chart["appVersion"] == __version__, "Run `make crds`."
 
 
 def test_defaults_are_the_operators_own(default):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 
-from jvmpods_api import names
+from jvmpods_api import __version__, names
 from jvmpods_api.models import GROUP, Instance, Json, Model, PodRecipe, digest
 from jvmpods_api.pod.classpath import place_jars, sidecar_mount_path, task_mount_path
 from jvmpods_api.pod.command import entrypoint_command, java_command
@@ -42,7 +42,7 @@ _LOCKED_DOWN: Json = {
 class PodSettings(Model):
     """What an installation adds to every pod. The defaults are those of a chart release named jvmpods."""
 
-    sidecar_image: str = "jvmpods:0.1.0"
+    sidecar_image: str = f"jvmpods:{__version__}"
     sidecar_pull_policy: str = "IfNotPresent"
     sidecar_resources: Json = {
         "requests": {"cpu": "25m", "memory": "32Mi"},
