@@ -1,10 +1,8 @@
 """The spare JVM proxy that a worker keeps for its next task."""
 
 import os
-import socket
 import subprocess
 import sys
-from datetime import UTC, datetime
 
 import psutil
 import pytest
@@ -13,9 +11,6 @@ from devenv.waiting import wait_for
 from jvmpods_coordinator.launch import proxy_process
 from jvmpods_coordinator.launch.proxy_process import start_proxy, start_spare
 from jvmpods_link.proxy.proxy_dir import SPARE_LIFETIME
-from jvmpods_operator.relay.certificates import CertificateAuthority
-
-TLS_HANDSHAKE = b"\x16"
 
 
 @pytest.fixture
@@ -53,17 +48,6 @@ def test_so_is_one_that_is_about_to_exit(spare, tmp_path):
     spare._started_at -= SPARE_LIFETIME - 1
     assert given_up(tmp_path / "task") is not spare
     assert spare.child.poll() is not None
-
-
-def test_it_connects_before_it_has_its_config(spare, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as relay:
-        relay.settimeout(30)
-        start_proxy(str(tmp_path), None).dial_early(
-            f"wss://127.0.0.1:{relay.getsockname()[1]}",
-            CertificateAuthority.create(datetime.now(UTC)).public_pem,
-        )
-        with relay.accept()[0] as connection:
-            assert connection.recv(1) == TLS_HANDSHAKE
 
 
 def test_it_goes_with_its_worker():

@@ -95,19 +95,6 @@ class Session:
             self._unacked_cost += _cost(record)
             self._written += 1
 
-    def write_now(self, channel: Channel, data: bytes) -> Data | None:
-        """Do `write` and `next_frame` at once, if they give one record and leave room. If not, do nothing."""
-        record = Data(self._written, channel, data)
-        cost = _cost(record)
-        first = self.live and not self._control and self._sent == self._written
-        if not (first and 0 < len(data) <= MAX_PAYLOAD and self._unacked_cost + cost < self._window):
-            return None
-        self._unacked.append(record)
-        self._written = self._sent = record.number + 1
-        self._unacked_cost += cost
-        self._sent_cost += cost
-        return record
-
     def signal(self, action: Action) -> None:
         """Send a signal past the queued records, and again with each later pairing."""
         self._action = action if self._action is None else max(self._action, action)
@@ -159,16 +146,6 @@ class Session:
         # An acknowledgement for each record would double the messages of a small request.
         if self._unreported_cost >= self._window // 4 or record.channel is Channel.EXIT:
             self.acknowledge()
-
-    def can_pass(self, record: Data) -> bool:
-        """Whether `receive` would make it the next to hand on, and `consume` would then send nothing."""
-        quiet = self._unreported_cost + _cost(record) < self._window // 4
-        return self.live and record.number == self._received and not self._inbox and quiet
-
-    def passed(self, record: Data) -> None:
-        """In place of `receive` and `consume`, for a comm record that `can_pass` and has been handed on."""
-        self._received += 1
-        self._unreported_cost += _cost(record)
 
     @property
     def _acked(self) -> int:

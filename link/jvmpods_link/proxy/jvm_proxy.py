@@ -14,7 +14,6 @@ from jvmpods_link.protocol.messages import MAX_PAYLOAD, Action, Channel, Data
 from jvmpods_link.proxy.proxy_dir import ProxyDir
 from jvmpods_link.proxy.worker_link import WorkerLink
 from jvmpods_link.transport.poller import Poller
-from jvmpods_link.transport.tls import EarlyDial
 
 _TURN = 0.5
 
@@ -36,10 +35,9 @@ class JvmProxy:
         comm: int,
         logs: int,
         on_record: Callable[[Data], None] = lambda record: None,
-        early: EarlyDial | None = None,
     ) -> None:
         self._poller = Poller()
-        self._link = WorkerLink(proxy_dir, self._poller, early)
+        self._link = WorkerLink(proxy_dir, self._poller)
         self._session = self._link.session
         self._proxy_dir = proxy_dir
         self._comm = comm
@@ -91,15 +89,15 @@ class JvmProxy:
             self._poller.on_readable(self._comm, self._read_comm)
         return None
 
-    def _read_comm(self) -> object:
+    def _read_comm(self) -> None:
         try:
             data = os.read(self._comm, MAX_PAYLOAD)
         except BlockingIOError:
-            return None
+            return
         except ConnectionError:
             data = b""
         self._orphaned = not data
-        return self._link.driver.send_call(data) if data else None
+        self._session.write(Channel.COMM, data)
 
     def _delivered(self, record: Data) -> None:
         if record.channel is Channel.EXIT:

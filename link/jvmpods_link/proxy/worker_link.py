@@ -13,17 +13,16 @@ from jvmpods_link.proxy.proxy_dir import HEARTBEAT_FAILING, RELAY_DOWN, ProxyDir
 from jvmpods_link.transport.poller import Poller
 from jvmpods_link.transport.relay_address import RelayAddress
 from jvmpods_link.transport.session_driver import SessionDriver
-from jvmpods_link.transport.tls import EarlyDial
 
 _WARN_AFTER = 5.0
 
 
 class WorkerLink:
-    def __init__(self, proxy_dir: ProxyDir, poller: Poller, early: EarlyDial | None = None) -> None:
+    def __init__(self, proxy_dir: ProxyDir, poller: Poller) -> None:
         self.config = config = proxy_dir.read_config()
         self.session = Session(config["task"], {"taskTimeout": config["taskTimeout"], **config["durable"]})
         address = RelayAddress(
-            config["url"], Role.PROXY, proxy_dir.ca, lambda: config["secret"], config["task"], early
+            config["url"], Role.PROXY, proxy_dir.ca, lambda: config["secret"], config["task"]
         )
         self.driver = SessionDriver(address, self.session, poller, self._on_relay_notice, self._link_changed)
         self._proxy_dir = proxy_dir

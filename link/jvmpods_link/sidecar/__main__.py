@@ -11,16 +11,9 @@ def main(arguments: list[str]) -> None:
 
     settings, *jars = map(json.loads, arguments)
     downloads = bool(settings.get("classArchive")) or any("sha256" in jar for jar in jars)
-    early = None
-    if downloads:
-        # The JVM waits for a download, so the handshake runs while the rest loads.
-        from jvmpods_link.sidecar.trust import read_ca
-        from jvmpods_link.transport.tls import EarlyDial
-
-        early = EarlyDial(settings["relayUrl"], read_ca)
     from jvmpods_link.sidecar.start import start
 
-    start(settings, jars, early, downloads=downloads)
+    start(settings, jars, downloads=downloads)
 
 
 if __name__ == "__main__":

@@ -19,17 +19,14 @@ from jvmpods_link.transport.background import Background
 from jvmpods_link.transport.http_client import Client
 from jvmpods_link.transport.poller import Poller
 from jvmpods_link.transport.relay_address import RelayAddress
-from jvmpods_link.transport.tls import EarlyDial
 
 _HEAD_START = 0.25
 
 
 class Boot:
-    def __init__(
-        self, jvm: Jvm, jars: list[Jar], relay_url: str, early: EarlyDial | None, archive_mode: str | None
-    ) -> None:
+    def __init__(self, jvm: Jvm, jars: list[Jar], relay_url: str, archive_mode: str | None) -> None:
         self.poller = Poller()
-        self.address = address = RelayAddress(relay_url, Role.SIDECAR, read_ca, read_token, early=early)
+        self.address = address = RelayAddress(relay_url, Role.SIDECAR, read_ca, read_token)
         self.archive = ClassArchive(archive_mode, RUN_DIR, jvm, address) if archive_mode else None
         self.waiting_for_jars = not jvm.released
         self._jvm = jvm

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import select
 import socket
 import time
 from collections.abc import Callable
@@ -15,7 +14,6 @@ from jvmpods_link.sidecar.usage import Usage
 from jvmpods_link.transport.poller import Poller
 
 Sink = Callable[[Channel, bytes], None]
-CallSink = Callable[[bytes], object]
 
 _OUTPUT = (Channel.STDOUT, Channel.STDERR, Channel.LOGS)
 _MOST_BUFFERED = 32 * 1024 * 1024
@@ -103,11 +101,8 @@ class Jvm:
     def watch_archive(self, poller: Poller) -> None:
         poller.on_readable(self._entrypoint, self._read_entrypoint)
 
-    def watch(self, poller: Poller, sink: Sink | None, call_sink: CallSink | None = None) -> None:
-        """Declare interest for one turn. Without a sink, nothing that the JVM writes is read.
-
-        `call_sink` takes a comm message that no output precedes, and answers as a poller's callback does.
-        """
+    def watch(self, poller: Poller, sink: Sink | None) -> None:
+        """Declare interest for one turn. Without a sink, nothing that the JVM writes is read."""
         self.usage.watch(poller)
         if not self.ended:
             poller.on_readable(self._entrypoint, self._read_entrypoint)
@@ -115,7 +110,7 @@ class Jvm:
             poller.on_readable(listener.fileno(), partial(self._accept, channel))
         if sink is not None:
             for channel, fd in self._sources.items():
-                poller.on_readable(fd, partial(self._forward, channel, sink, call_sink))
+                poller.on_readable(fd, partial(self._forward, channel, sink))
 
     def drain(
         self, sink: Sink, channels: tuple[Channel, ...] = (*_OUTPUT, Channel.COMM, Channel.XCOM)
@@ -129,20 +124,13 @@ class Jvm:
                 sink(channel, data)
                 room -= len(data)
 
-    def _forward(self, channel: Channel, sink: Sink, call_sink: CallSink | None) -> object:
+    def _forward(self, channel: Channel, sink: Sink) -> None:
         if not (data := self._read(channel)):
-            return None
+            return
         if channel is Channel.COMM:
-            if call_sink and not (self._listeners or self._output_waits()):
-                return call_sink(data)
             # Airflow ends its child soon after the final message, so earlier output goes first.
             self.drain(sink, _OUTPUT)
         sink(channel, data)
-        return None
-
-    def _output_waits(self) -> bool:
-        outputs = [self._sources[channel] for channel in _OUTPUT if channel in self._sources]
-        return bool(select.select(outputs, (), (), 0)[0])
 
     def _read(self, channel: Channel) -> bytes:
         if channel not in self._sources:

@@ -80,9 +80,7 @@ class Sidecar:
         while not self._jvm.ended:
             self._advance()
             if not self._jvm.ended:
-                self._jvm.watch(
-                    self._poller, self._forward if self._streams.has_room else None, self._forward_call
-                )
+                self._jvm.watch(self._poller, self._forward if self._streams.has_room else None)
                 self._turn()
         if self._jvm.signalled:
             self._cause = self._cause or Cause.POD_STOPPING
@@ -203,12 +201,6 @@ class Sidecar:
                 self._boot_output.add(data)
         self._dumps.take(channel, data)
         self._streams.write(channel, data)
-
-    def _forward_call(self, data: bytes) -> object:
-        if self._streams.direct:
-            return self._link.send_call(data)
-        self._streams.write(Channel.COMM, data)
-        return None
 
     def _delivered(self, record: Data) -> None:
         if record.channel is Channel.TIME_LIMIT:

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import gc
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jvmpods_link.protocol.constants import BOOT_JAR, PRELOAD_AGENT, RUN_DIR
 from jvmpods_link.sidecar.jars import Jar, first_mismatch, fix_time, link_aliases
 from jvmpods_link.sidecar.jvm import Jvm
 from jvmpods_link.sidecar.passwd import serve_passwd
 
-if TYPE_CHECKING:
-    from jvmpods_link.transport.tls import EarlyDial
 
-
-def start(settings: dict[str, Any], jars: list[Jar], early: EarlyDial | None, *, downloads: bool) -> None:
+def start(settings: dict[str, Any], jars: list[Jar], *, downloads: bool) -> None:
     archive = settings.get("classArchive")
     # The task container may run as any user.
     os.umask(0)
@@ -33,7 +30,7 @@ def start(settings: dict[str, Any], jars: list[Jar], early: EarlyDial | None, *,
     # Each is imported only once the JVM has all that it can have without, and loads while that boots.
     from jvmpods_link.sidecar.boot import Boot
 
-    boot = Boot(jvm, jars, settings["relayUrl"], early, archive)
+    boot = Boot(jvm, jars, settings["relayUrl"], archive)
     connection = boot.try_briefly()
     from jvmpods_link.sidecar.lifecycle import Sidecar
 

@@ -45,11 +45,6 @@ class Streams:
         return self._outbox.writable or (unheld and self._outbox.size < DISK_LIMIT)
 
     @property
-    def direct(self) -> bool:
-        """Whether `write` would do no more than the session's."""
-        return self._outbox.writable and not self.durable
-
-    @property
     def drained(self) -> bool:
         return (self.durable or self._outbox).drained
 

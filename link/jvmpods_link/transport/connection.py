@@ -10,7 +10,7 @@ from collections.abc import Callable
 from jvmpods_link.protocol.constants import PING_INTERVAL, SILENCE_LIMIT
 from jvmpods_link.protocol.messages import Frame, ProtocolError, decode, encode
 from jvmpods_link.transport.background import Background
-from jvmpods_link.transport.poller import KEEP_WAITING, Poller
+from jvmpods_link.transport.poller import Poller
 from jvmpods_link.transport.relay_address import Refused, RelayAddress
 from jvmpods_link.transport.websocket import WebSocket
 
@@ -23,10 +23,9 @@ class RelayConnection:
         self,
         address: RelayAddress,
         poller: Poller,
-        on_frame: Callable[[Frame], object],
+        on_frame: Callable[[Frame], None],
         on_change: Callable[[], None] = lambda: None,
     ) -> None:
-        """`on_frame` answers as a poller's callback does."""
         self.problem: Exception | None = None
         """Why there is no connection, once there is a reason."""
         self._address = address
@@ -55,16 +54,9 @@ class RelayConnection:
         """`wait` calls this itself. Call it before that to begin with a connection that is open already."""
         self._dial = Background(lambda: WebSocket(self._address, opened), self._poller)
 
-    def send(self, frame: Frame) -> bool:
-        """Return whether it has left already. What matters is resent after a redial, by the layer above."""
-        if (socket := self._socket) is None:
-            return False
-        try:
-            socket.send(encode(frame))
-        except OSError as error:
-            self._fail(error)
-            return False
-        return not socket.congested
+    def send(self, frame: Frame) -> None:
+        """What matters is resent after a redial, by the layer above."""
+        self._use(lambda socket: socket.send(encode(frame)))
 
     def wait(self, timeout: float) -> None:
         """Run one turn of the poller, with whatever other interest has been declared to it."""
@@ -101,20 +93,17 @@ class RelayConnection:
         # Messages may have arrived together with the handshake.
         self._read()
 
-    def _read(self) -> object:
+    def _read(self) -> None:
         if (socket := self._socket) is None:
-            return None
-        self._heard_at, answer = time.monotonic(), KEEP_WAITING
+            return
+        self._heard_at = time.monotonic()
         try:
             for message in socket.receive():
-                if self._on_frame(decode(message)) is not KEEP_WAITING:
-                    answer = None
+                self._on_frame(decode(message))
                 if self._socket is not socket:
-                    return None
+                    return
         except (OSError, ProtocolError) as error:
             self._fail(error)
-            return None
-        return None if socket.congested else answer
 
     def _check_health(self, socket: WebSocket) -> None:
         now = time.monotonic()

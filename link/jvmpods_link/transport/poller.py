@@ -5,13 +5,10 @@ from __future__ import annotations
 import os
 import select
 import signal
-import time
 from collections.abc import Callable
 
 Callback = Callable[[], object]
 
-KEEP_WAITING = object()
-"""What a callback returns if it has left nothing for the next turn to do, and changed no interest."""
 _BROKEN = select.POLLHUP | select.POLLERR
 
 
@@ -39,22 +36,16 @@ class Poller:
         return os.dup(self._wake_write)
 
     def wait(self, timeout: float) -> None:
-        """Return after the first callbacks, unless they all say `KEEP_WAITING` and there is time left."""
+        """Return after the first callbacks, or when the time is up."""
         self.on_readable(self._wake_read, lambda: os.read(self._wake_read, 4096))
         interest, self._interest = self._interest, {}
         poll = select.poll()
         for fd, callbacks in interest.items():
             poll.register(fd, sum({event for event, _ in callbacks}))
-        deadline, waiting = time.monotonic() + timeout, True
-        while waiting:
-            answers = [
-                callback()
-                for fd, happened in poll.poll(max(timeout, 0) * 1000)
-                for event, callback in interest[fd]
-                if happened & (event | _BROKEN)
-            ]
-            timeout = deadline - time.monotonic()
-            waiting = timeout > 0 and 0 < answers.count(KEEP_WAITING) == len(answers)
+        for fd, happened in poll.poll(max(timeout, 0) * 1000):
+            for event, callback in interest[fd]:
+                if happened & (event | _BROKEN):
+                    callback()
 
     def close(self) -> None:
         os.close(self._wake_read)

@@ -31,7 +31,6 @@ class RelayAddress(NamedTuple):
     credential: Callable[[], str]
     task: str = ""
     """`namespace/name/uid` of a worker's JvmTask."""
-    early: tls.EarlyDial | None = None
 
     @property
     def host(self) -> str:
@@ -47,4 +46,4 @@ class RelayAddress(NamedTuple):
         return {**headers, TASK_HEADER: self.task} if self.task else headers
 
     def connect(self) -> ssl.SSLSocket:
-        return (self.early and self.early.take()) or tls.connect(self.url, self.ca())
+        return tls.connect(self.url, self.ca())

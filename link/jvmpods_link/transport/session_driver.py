@@ -1,8 +1,4 @@
-"""A session over a connection to the relay: what the JVM proxy and the sidecar have in common.
-
-A call or a reply that has nothing ahead of it passes within one wait, and through no queue. After each pause
-the CPU's caches are cold, so each step on that way shows in the time of a call.
-"""
+"""A session over a connection to the relay: what the JVM proxy and the sidecar have in common."""
 
 from __future__ import annotations
 
@@ -15,7 +11,7 @@ from jvmpods_link.protocol.constants import Topic
 from jvmpods_link.protocol.messages import Channel, Data, Frame, Notice, ProtocolError
 from jvmpods_link.protocol.session import Session
 from jvmpods_link.transport.connection import RelayConnection
-from jvmpods_link.transport.poller import KEEP_WAITING, Poller
+from jvmpods_link.transport.poller import Poller
 from jvmpods_link.transport.relay_address import RelayAddress
 
 
@@ -38,8 +34,6 @@ class SessionDriver:
         self._on_change = on_change
         self._live_at = time.monotonic()
         self._offset = 0
-        self._comm: tuple[int, Callable[[Data], None]] | None = None
-        """Where the last `deliver` sent comm records, unless something has happened since."""
 
     @property
     def apart_for(self) -> float:
@@ -48,7 +42,6 @@ class SessionDriver:
 
     def deliver(self, sinks: Mapping[Channel, int], on_delivered: Callable[[Data], None]) -> None:
         """Write received records to their non-blocking sinks, in order, until one of those is full."""
-        self._comm = (sinks[Channel.COMM], on_delivered) if Channel.COMM in sinks else None
         while (record := self.session.peek()) is not None:
             if (fd := sinks.get(record.channel)) is not None:
                 try:
@@ -67,13 +60,6 @@ class SessionDriver:
         while not self.connection.congested and (frame := self.session.next_frame()) is not None:
             self.connection.send(frame)
 
-    def send_call(self, data: bytes) -> object:
-        """Write to the comm channel, and answer as a poller's callback does."""
-        if not self.connection.congested and (record := self.session.write_now(Channel.COMM, data)):
-            return KEEP_WAITING if self.connection.send(record) else None
-        self.session.write(Channel.COMM, data)
-        return None
-
     def wait(self, timeout: float) -> None:
         self.flush()
         self.connection.wait(timeout)
@@ -88,28 +74,7 @@ class SessionDriver:
         self._unpair()
         self._on_change()
 
-    def _received(self, frame: Frame) -> object:
-        if (
-            self._comm
-            and type(frame) is Data
-            and frame.channel is Channel.COMM
-            and self.session.can_pass(frame)
-        ):
-            fd, on_delivered = self._comm
-            try:  # noqa: SIM105
-                self._offset = os.write(fd, frame.payload)
-            except OSError:
-                pass  # `deliver` meets it again.
-            if self._offset == len(frame.payload):
-                self._offset = 0
-                self.session.passed(frame)
-                on_delivered(frame)
-                return KEEP_WAITING
-        self._comm = None
-        self._take(frame)
-        return None
-
-    def _take(self, frame: Frame) -> None:
+    def _received(self, frame: Frame) -> None:
         if not isinstance(frame, Notice):
             try:
                 if self.violation is None:

@@ -1,20 +1,12 @@
-"""Verified TLS connections to the relay. Proxy variables are never consulted.
-
-A sidecar loads this ahead of all else, so it imports little.
-"""
+"""Verified TLS connections to the relay. Proxy variables are never consulted."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import socket
 import ssl
-import threading
-from collections.abc import Callable
 
 DIAL_TIMEOUT = 5.0
-_EARLY_LIFETIME = 3.0
-"""The relay cuts off a connection that has not logged in after 5 s, and counts that as a refusal."""
 
 
 def authority(url: str) -> str:
@@ -39,36 +31,6 @@ def connect(url: str, ca: str) -> ssl.SSLSocket:
     with socket.create_connection((host, port), DIAL_TIMEOUT) as plain:  # type: ignore[arg-type]
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return context.wrap_socket(plain, server_hostname=host)
-
-
-class EarlyDial:
-    """Connects in a thread, for whoever needs a connection within the next moments."""
-
-    def __init__(self, url: str, ca: Callable[[], str], lifetime: float = _EARLY_LIFETIME) -> None:
-        self._connection: ssl.SSLSocket | None = None
-        self._claim = threading.Lock()
-        self._wanted = threading.Event()
-        self._thread = threading.Thread(target=self._dial, args=(url, ca, lifetime), daemon=True)
-        self._thread.start()
-
-    @property
-    def spent(self) -> bool:
-        return not self._thread.is_alive()
-
-    def take(self) -> ssl.SSLSocket | None:
-        """Wait for the connection. There is none if it has failed, was taken, or was not wanted in time."""
-        if not self._claim.acquire(blocking=False):
-            return None
-        self._wanted.set()
-        self._thread.join()
-        return self._connection
-
-    def _dial(self, url: str, ca: Callable[[], str], lifetime: float) -> None:
-        # The dial that takes this one's place meets the same problem, and reports it.
-        with contextlib.suppress(OSError, ValueError):
-            self._connection = connect(url, ca())
-            if not self._wanted.wait(lifetime) and self._claim.acquire(blocking=False):
-                self._connection.close()
 
 
 @functools.lru_cache(maxsize=8)

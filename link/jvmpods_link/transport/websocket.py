@@ -6,7 +6,7 @@ import binascii
 import os
 import ssl
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from jvmpods_link.protocol.constants import LINK_PATH
 from jvmpods_link.transport.http_client import request_head
@@ -57,31 +57,19 @@ class WebSocket:
         except (ssl.SSLWantWriteError, ssl.SSLWantReadError):
             pass
 
-    def receive(self) -> Iterable[bytes]:
+    def receive(self) -> Iterator[bytes]:
         """Give the messages that have arrived, and then raise `OSError` if the connection has ended."""
         ended: OSError | None = None
         try:
-            for count in range(_READS_PER_TURN):
+            for _ in range(_READS_PER_TURN):
                 # A whole TLS record at most, so none is left half read where `poll` cannot see it.
                 if not (data := self._socket.read(_TLS_RECORD)):
                     raise ConnectionError("the relay closed the connection")
-                # Most likely a request or a reply, which a read in vain would only delay.
-                alone = count == 0 and len(data) < _TLS_RECORD
-                if alone and (message := self._unwrapper.lone(data)) is not None:
-                    return (message,)
                 self._unwrapper.feed(data)
-                if alone:
-                    break
         except (ssl.SSLWantReadError, ssl.SSLWantWriteError):
             pass
         except OSError as error:
             ended = error
-        return self._messages(ended)
-
-    def close(self) -> None:
-        self._socket.close()
-
-    def _messages(self, ended: OSError | None) -> Iterator[bytes]:
         for opcode, payload in self._unwrapper.messages():
             if opcode == BINARY:
                 yield payload
@@ -92,6 +80,9 @@ class WebSocket:
                 raise ConnectionError(f"the relay closed the connection: {reason}")
         if ended:
             raise ended
+
+    def close(self) -> None:
+        self._socket.close()
 
 
 def _request(address: RelayAddress) -> bytes:
