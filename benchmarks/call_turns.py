@@ -9,9 +9,16 @@ import contextlib
 import random
 import socket
 
-from benchmarks.listeners import TIMEOUT
-
 CALLS = 50
+_TIMEOUT = 60
+
+
+def listening() -> socket.socket:
+    """The connections that it accepts inherit TCP_NODELAY."""
+    listener = socket.create_server(("127.0.0.1", 0))
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    listener.settimeout(_TIMEOUT)
+    return listener
 
 
 def give_turns(listener: socket.socket, count: int) -> None:
@@ -19,7 +26,7 @@ def give_turns(listener: socket.socket, count: int) -> None:
     with contextlib.ExitStack() as stack:
         jvms = [stack.enter_context(listener.accept()[0]) for _ in range(count)]
         for jvm in jvms:
-            jvm.settimeout(TIMEOUT)
+            jvm.settimeout(_TIMEOUT)
             _await_ready(jvm)
         for _ in range(CALLS):
             # A JVM may still be compiling just after its turn, so none may always follow the same one.

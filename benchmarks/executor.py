@@ -9,10 +9,10 @@ from airflow.executors.local_executor import LocalExecutor
 
 
 class Executor(LocalExecutor):
-    """Each task of a Dag named `*_fresh_worker` gets a new worker, forked as LocalExecutor forks any."""
+    """Each task of a Dag named `*_new_worker` gets a new worker, forked as LocalExecutor forks any."""
 
     def _put_workload(self, workload: Any) -> BaseException | None:
-        if not workload.ti.dag_id.endswith("_fresh_worker"):
+        if not workload.ti.dag_id.endswith("_new_worker"):
             return super()._put_workload(workload)
         shared, self.activity_queue = self.activity_queue, SimpleQueue()
         try:

@@ -1,4 +1,4 @@
-"""A whole task of a plain JAR: the SQL script of the example `plain_jobs`, on H2, with no JVM flags."""
+"""The parts that run a plain JAR: the SQL script of the example `plain_jobs`, on H2, with no JVM flags."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ import json
 import shlex
 from pathlib import Path
 
-from benchmarks.contenders import pod_operator_options
-from benchmarks.result import Recorder
-from benchmarks.runner import CONFIG, Runner, Turn, check_start, launch_record
-from benchmarks.workload import POOL_SIZE
+from benchmarks.bundle import write_jars
+from benchmarks.pod_operator import pod_operator_dag
+from benchmarks.result import Json, Part, Recorder
+from benchmarks.runner import CONFIG, POOL_SIZE, Runner, check_start
 from devenv.airflow.deployment import Airflow
+from devenv.airflow.rest import DagRun
 from devenv.airflow.settings import java_queue
 from devenv.cluster import Cluster
 from devenv.pipelines import copy_plain_jobs
@@ -18,6 +19,7 @@ from devenv.release import WITH_ARCHIVES, Release, temporary_release
 from devenv.site import COORDINATOR
 from devenv.tools import java_home
 
+TURNS = {"job": 7, "bundle": 5}
 _MAIN_CLASS = "org.h2.tools.RunScript"
 _TOTALS = {"north": 195, "south": 310, "west": 100}
 _DAG = """
@@ -29,71 +31,100 @@ with DAG({dag_id!r}, schedule=None):
 """
 
 
-class _Jobs(Runner):
-    def warm_up(self) -> None:
-        for dag_id in ("warm", "bash"):
-            self._run_dag(dag_id)
-        self._make_archive("cold", "job")
-
-    def sample(self, contender: str) -> None:
-        run = self._run_dag(contender)
-        if contender != "pod_operator":
-            totals = run.xcom("job")
-            if (json.loads(totals) if contender == "bash" else totals) != _TOTALS:
-                raise RuntimeError(f"{contender} gave {totals}")
-        if contender in ("warm", "cold"):
-            check_start(launch_record(run, "job"), contender, archive=True if contender == "cold" else None)
-        self._add("job_ms", contender, self._durations()[run.task_instance("job")["id"]])
-
-
-def measure(cluster: Cluster, folder: Path, usual: int, slow: int, recorder: Recorder) -> None:
+def measure(cluster: Cluster, folder: Path, turns: dict[str, int], recorder: Recorder) -> None:
     """On an Airflow of its own: a worker that has run a stub task has made our imports already."""
     with temporary_release(cluster, WITH_ARCHIVES) as release:
         release.bypass_forwarder()
-        _write_dags(release, folder)
+        dags = _write_dags(release, folder)
         config = {**CONFIG, **java_queue(COORDINATOR, release.kwargs()), "core.parallelism": 1}
-        with Airflow(folder / "airflow", bundle=folder / "dags", config=config) as airflow:
-            jobs = _Jobs(release, airflow, recorder)
+        with Airflow(folder / "airflow", bundle=dags, config=config, env={"TMPDIR": str(folder)}) as airflow:
+            jobs = _Jobs(release, airflow, dags / "large")
             jobs.warm_up()
-            counts = {"warm": usual, "cold": usual, "bash": usual, "pod_operator": slow}
-            jobs.take([Turn("job", jobs.sample, name, count) for name, count in counts.items()])
+            parts = {
+                "job": (jobs.job, ["warm", "cold", "bash", "pod_operator"]),
+                "bundle": (jobs.bundle, ["pod", "bash"]),
+            }
+            for name, count in turns.items():
+                with recorder.part(name) as part:
+                    jobs.take_turns(part, *parts[name], count)
 
 
-def _write_dags(release: Release, folder: Path) -> None:
+class _Jobs(Runner):
+    def __init__(self, release: Release, airflow: Airflow, large: Path) -> None:
+        super().__init__(release, airflow)
+        self._large = large
+
+    def warm_up(self) -> None:
+        for dag_id in ("warm", "bash"):
+            self._run(dag_id)
+        self._make_archive("cold", "job")
+
+    def job(self, part: Part, contender: str) -> None:
+        run = self._run(contender)
+        # KubernetesPodOperator has no XCom, for which it would add a container and wait longer.
+        if contender != "pod_operator":
+            _check_totals(run)
+        if contender in ("warm", "cold"):
+            check_start(run, "job", contender)
+        part.add(contender, self._duration(run, "job"))
+
+    def bundle(self, part: Part, contender: str) -> None:
+        """The first contender is the pod, so BashOperator finds the JARs too."""
+        uploads = {"sent": write_jars(self._large), "cached": 0} if contender == "pod" else {"bash": 0}
+        for name, expected in uploads.items():
+            self._settle()
+            before = self._uploaded()
+            run = self._run(f"large_{contender}")
+            _check_totals(run)
+            if (uploaded := self._uploaded() - before) != expected:
+                raise RuntimeError(f"The worker uploaded {uploaded:,.0f} bytes instead of {expected:,}")
+            part.add(name, self._duration(run, "job"))
+
+    def _uploaded(self) -> float:
+        return self._release.metrics()["jvmpods_jar_upload_bytes_total"]
+
+
+def _check_totals(run: DagRun) -> None:
+    totals = run.xcom("job")
+    if (json.loads(totals) if isinstance(totals, str) else totals) != _TOTALS:
+        raise RuntimeError(f"{run.dag_id} gave {totals}")
+
+
+def _write_dags(release: Release, folder: Path) -> Path:
     dags = copy_plain_jobs(folder / "dags")
     (dags / "plain_jobs.py").unlink()
-    release.cluster.claim(release.namespace, "jars", dags)
-    script, output = str(dags / "totals.sql"), folder / "totals.json"
-    ours = {
-        "classpath": "jars/h2.jar",
-        "main_class": _MAIN_CLASS,
-        "args": _arguments(script, "/airflow/xcom/return.json"),
-        "files": [script],
-    }
-    on_the_worker = [str(java_home() / "bin" / "java"), *_java_options(dags, output)]
+    script, output = str(dags / "totals.sql"), str(folder / "totals.json")
+
+    def ours(*classpath: str, **extra: int) -> tuple[str, str, Json]:
+        args = _arguments(script, "/airflow/xcom/return.json")
+        options = {"classpath": list(classpath), "main_class": _MAIN_CLASS, "args": args, "files": [script]}
+        return "jvmpods", "JvmOperator", {**options, **extra}
+
+    def bash(*classpath: str) -> tuple[str, str, Json]:
+        path = ":".join(str(dags / entry) for entry in classpath)
+        java = [str(java_home() / "bin" / "java"), "-cp", path, _MAIN_CLASS, *_arguments(script, output)]
+        command = f"{shlex.join(java)} && cat {shlex.quote(output)}"
+        return "airflow.providers.standard.operators.bash", "BashOperator", {"bash_command": command}
+
     contenders = {
-        "warm": ("jvmpods", "JvmOperator", {**ours, "warm_pods": POOL_SIZE}),
-        "cold": ("jvmpods", "JvmOperator", ours),
-        "bash": (
-            "airflow.providers.standard.operators.bash",
-            "BashOperator",
-            {"bash_command": f"{shlex.join(on_the_worker)} && cat {shlex.quote(str(output))}"},
-        ),
-        # With no XCom, for which it would add a container and wait longer.
-        "pod_operator": (
-            "airflow.providers.cncf.kubernetes.operators.pod",
-            "KubernetesPodOperator",
-            pod_operator_options(release, ["java", *_java_options(Path("/jars"), Path("/tmp/totals.json"))]),
-        ),
+        "warm": ours("jars/h2.jar", warm_pods=POOL_SIZE),
+        "cold": ours("jars/h2.jar"),
+        "bash": bash("jars/h2.jar"),
+        "large_pod": ours("jars/h2.jar", "large/*"),
+        "large_bash": bash("jars/h2.jar", "large/*"),
     }
     # A file each, so that no task pays for another's imports.
     for dag_id, (module, operator, options) in contenders.items():
         source = _DAG.format(dag_id=dag_id, module=module, operator=operator, options=options)
         (dags / f"{dag_id}_job.py").write_text(source)
-
-
-def _java_options(folder: Path, output: Path) -> list[str]:
-    return ["-cp", f"{folder}/jars/h2.jar", _MAIN_CLASS, *_arguments(f"{folder}/totals.sql", str(output))]
+    in_its_pod = [
+        "-cp",
+        "/jars/jars/h2.jar",
+        _MAIN_CLASS,
+        *_arguments("/jars/totals.sql", "/tmp/totals.json"),
+    ]
+    (dags / "pod_operator_job.py").write_text(pod_operator_dag(release, "job", dags, in_its_pod))
+    return dags
 
 
 def _arguments(script: str, output: str) -> list[str]:

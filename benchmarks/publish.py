@@ -8,24 +8,38 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from benchmarks import chart, headline, tables
-from benchmarks.result import Result
+from benchmarks import chart, pages
+from benchmarks.result import Json, as_text
+from benchmarks.soak import COUNTS
 from devenv.tools import ROOT
 
 PUBLISHED = ROOT / "benchmarks" / "published.json"
+_OF_THE_SOAK = ("commit", "seed", "tasks", "durable_joined", *COUNTS, "never_met")
 
 
-def documents(result: Result) -> dict[Path, str]:
+def to_publish(path: Path) -> Json:
+    """Return a result without its samples, and with the soak.json beside it or else the published soak."""
+    result, soak_file = json.loads(path.read_text()), path.with_name("soak.json")
+    for part in result["parts"].values():
+        part.pop("samples", None)
+    soak = (
+        json.loads(soak_file.read_text()) if soak_file.exists() else json.loads(PUBLISHED.read_text())["soak"]
+    )
+    return {**result, "soak": {name: soak[name] for name in _OF_THE_SOAK}}
+
+
+def documents(result: Json) -> dict[Path, str]:
     """Return what each file should hold."""
     page, readme = ROOT / "docs" / "performance.md", ROOT / "README.md"
     return {
-        page: fill(page.read_text(), tables.blocks(result)),
-        readme: fill(readme.read_text(), {"speed": headline.text(result)}),
+        PUBLISHED: as_text(result),
+        page: _fill(page.read_text(), pages.performance(result)),
+        readme: _fill(readme.read_text(), {"speed": pages.headline(result)}),
         ROOT / "docs" / "images" / "bench.svg": chart.svg(result),
     }
 
 
-def fill(text: str, blocks: Mapping[str, str]) -> str:
+def _fill(text: str, blocks: Mapping[str, str]) -> str:
     for name, block in blocks.items():
         start, end = f"<!-- bench: {name} -->", "<!-- /bench -->"
         found = re.search(f"{start}((?!<!-- bench:).)*?{end}", text, re.DOTALL)
@@ -40,11 +54,10 @@ def main() -> None:
     parser.add_argument("result", nargs="?", type=Path, default=PUBLISHED, help="a result to publish instead")
     path = parser.parse_args().result
     try:
-        raw = path.read_text()
-        files = documents(json.loads(raw))
-    except (OSError, ValueError, KeyError) as error:
+        files = documents(to_publish(path))
+    except (OSError, ValueError, KeyError, AttributeError) as error:
         parser.error(f"cannot publish {path}, which must be a result of `make bench`: {error!r}")
-    for file, text in {PUBLISHED: raw, **files}.items():
+    for file, text in files.items():
         file.write_text(text)
 
 

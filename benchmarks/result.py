@@ -1,95 +1,133 @@
-"""A run's result: its samples, their medians, its failures, and what it ran on."""
+"""The result file: for each part its figures, samples and failures, and the run that they are from."""
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import os
+import platform
 import re
+import statistics
 import subprocess
+import time
 import traceback
+from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from platform import machine, python_version
 from typing import Any
 
-from benchmarks.measure import summary
 from devenv.tools import ROOT, java_home
 
-Result = dict[str, Any]
-
-START_FLOORS = {
-    "cold_floor": ("bare_pod", "local_after_connecting"),
-    "launch_floor": ("bare_launch", "local_archive_after_connecting"),
-    "first_launch_floor": ("bare_first_launch", "class_list_after_connecting"),
-}
-"""Each is the sum of two medians: until a JVM has connected, and from there to the task's first line."""
+Json = dict[str, Any]
 
 _ABSOLUTE_PATH = re.compile(r"(?<![\w:/])/[\w.-]+(?:/[\w.-]+)*/")
 
 
-class Recorder:
-    """Collects a result, and keeps it in a file as it grows."""
+class Part:
+    def __init__(self) -> None:
+        self.samples: dict[str, list[float]] = {}
+        """Milliseconds, by contender."""
+        self.figures: Json = {}
+        """Those that are no summary of samples."""
+        self.failures: list[str] = []
 
-    def __init__(self, path: Path, facts: Result) -> None:
-        self.facts = facts
-        """Whatever the result holds besides samples and failures."""
-        self._path = path
-        self._samples: dict[str, dict[str, list[float]]] = {}
-        self._failures: list[dict[str, str]] = []
+    def add(self, contender: str, seconds: float) -> None:
+        if not (math.isfinite(seconds) and seconds > 0):
+            raise ValueError(f"{contender} was measured as {seconds} s")
+        self.samples.setdefault(contender, []).append(round(seconds * 1000, 2))
 
-    def add(self, key: str, name: str, value: float, *, may_be_zero: bool = False) -> None:
-        """`may_be_zero` is for a share of some whole, such as an idle process's of the CPU."""
-        if not (math.isfinite(value) and (value > 0 or may_be_zero)):
-            raise ValueError(f"{key} {name} was measured as {value}")
-        self._samples.setdefault(key, {}).setdefault(name, []).append(round(value, 2))
-
-    def fail(self, part: str, error: BaseException, contender: str = "") -> None:
+    def fail(self, what: str, error: BaseException) -> None:
         """The terminal gets the whole error. The result may be published, so it gets no folder's name."""
         traceback.print_exception(error)
-        message = f"{type(error).__name__}: {str(error).strip()}".splitlines()[0]
-        self._failures.append(
-            {"part": part, "contender": contender, "error": _ABSOLUTE_PATH.sub("", message)}
-        )
+        message = f"{what}: {type(error).__name__}: {str(error).strip()}".splitlines()[0]
+        self.failures.append(_ABSOLUTE_PATH.sub("", message))
 
-    def result(self) -> Result:
-        spread = {
-            key: {name: summary(values) for name, values in named.items()}
-            for key, named in self._samples.items()
-        }
-        medians = {
-            key: {name: found["median"] for name, found in named.items()} for key, named in spread.items()
-        }
-        start = medians.get("start_ms", {})
-        for floor, parts in START_FLOORS.items():
-            if set(parts) <= start.keys():
-                start[floor] = round(sum(start[part] for part in parts), 1)
-        return {
-            **self.facts,
-            "failures": self._failures,
-            **medians,
-            "spread": spread,
-            "samples": self._samples,
-        }
 
-    def save(self) -> None:
-        text = json.dumps(self.result(), indent=2)
-        # A line for each list of samples, and not for each sample.
-        text = re.sub(r"\[\n[-\d.,\s]+\]", lambda found: json.dumps(json.loads(found[0])), text)
+class Recorder:
+    """Writes the file after each part. It keeps the parts from this machine that this run leaves out."""
+
+    def __init__(self, path: Path, machine: Json, run: Json, parts: Collection[str]) -> None:
+        earlier = json.loads(path.read_text()) if path.exists() else {}
+        kept = earlier["parts"] if earlier.get("machine") == machine else {}
+        self.result: Json = {
+            "machine": machine,
+            "parts": {name: part for name, part in kept.items() if name not in parts},
+        }
+        self.run = run
+        self._path = path
+        self._save()
+
+    @contextlib.contextmanager
+    def part(self, name: str) -> Iterator[Part]:
+        print(f"Measuring: {name}", flush=True)
+        part, began = Part(), time.monotonic()
+        yield part
+        self._keep(name, part)
+        print(f"That took {time.monotonic() - began:.0f} s.", flush=True)
+
+    def fail_unfinished(self, names: Collection[str], error: Exception) -> None:
+        part = Part()
+        part.fail("not finished", error)
+        for name in names:
+            if name not in self.result["parts"]:
+                self._keep(name, part)
+
+    def _keep(self, name: str, part: Part) -> None:
+        self.result["parts"][name] = {
+            "run": dict(self.run),
+            "figures": {**part.figures, **{who: summary(values) for who, values in part.samples.items()}},
+            "failures": part.failures,
+            "samples": part.samples,
+        }
+        self._save()
+
+    def _save(self) -> None:
         self._path.parent.mkdir(exist_ok=True)
-        self._path.write_text(text + "\n")
+        partial = self._path.with_suffix(".partial")
+        partial.write_text(as_text(self.result))
+        partial.replace(self._path)
 
 
-def circumstances() -> Result:
-    model = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    java = re.findall(r'^JAVA_VERSION="(.+)"', (java_home() / "release").read_text(), re.MULTILINE)[0]
-    describe = ["git", "describe", "--always", "--dirty", "--exclude=*"]
+def figures(result: Json, part: str) -> Json:
+    return result["parts"].get(part, {}).get("figures", {})
+
+
+def ratio(result: Json, part: str, contender: str, other: str) -> float | None:
+    found = figures(result, part)
+    return found[contender]["median"] / found[other]["median"] if {contender, other} <= found.keys() else None
+
+
+def summary(samples: Sequence[float]) -> Json:
     return {
-        "date": f"{datetime.now(UTC):%Y-%m-%d}",
-        "commit": subprocess.run(describe, cwd=ROOT, capture_output=True, text=True).stdout.strip()
-        or "unknown",
-        "cpu": model[1] if model else machine(),
-        "cores": os.cpu_count(),
-        "versions": {"airflow": version("apache-airflow-core"), "java": java, "python": python_version()},
+        "median": round(statistics.median(samples), 2),
+        "mean": round(statistics.mean(samples), 2),
+        "samples": len(samples),
     }
+
+
+def as_text(result: Json) -> str:
+    """With one line for each list or object of numbers."""
+    numbers = r'\[\n[-\d.,\s]+\]|\{\n(\s+"\w+": [-\d.]+,?\n)+\s*\}'
+    return (
+        re.sub(numbers, lambda found: json.dumps(json.loads(found[0])), json.dumps(result, indent=2)) + "\n"
+    )
+
+
+def machine(sdk: str) -> Json:
+    model = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return {
+        "cpu": model[1] if model else platform.machine(),
+        "cores": os.cpu_count(),
+        "airflow": version("apache-airflow-core"),
+        "java": re.findall(r'^JAVA_VERSION="(.+)"', (java_home() / "release").read_text(), re.MULTILINE)[0],
+        "python": platform.python_version(),
+        "sdk": sdk,
+    }
+
+
+def provenance() -> Json:
+    describe = ["git", "describe", "--always", "--dirty", "--exclude=*"]
+    commit = subprocess.run(describe, cwd=ROOT, capture_output=True, text=True).stdout.strip()
+    return {"date": f"{datetime.now(UTC):%Y-%m-%d}", "commit": commit or "unknown"}

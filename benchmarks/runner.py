@@ -1,4 +1,4 @@
-"""Runs Dags one at a time on a real Airflow, and keeps the samples."""
+"""Runs Dags one at a time on a real Airflow, with the contenders in turn."""
 
 from __future__ import annotations
 
@@ -6,17 +6,14 @@ import contextlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
 
-from benchmarks.result import Recorder
-from benchmarks.workload import POOL_SIZE
+from benchmarks.result import Json, Part
 from devenv.airflow.deployment import Airflow
-from devenv.airflow.rest import DagRun, Json
+from devenv.airflow.rest import DagRun
 from devenv.release import Release
 from devenv.waiting import wait_for
-from jvmpods_api.names import IDLE, ROLE_LABEL
 
+POOL_SIZE = 2
 CONFIG = {
     # Airflow's defaults, which the tests shorten.
     "scheduler.scheduler_idle_sleep_time": 1,
@@ -30,72 +27,52 @@ _ARCHIVE_TRIES = 10
 _MOST_FAILURES = 2
 
 
-@dataclass(frozen=True)
-class Turn:
-    part: str
-    take: Callable[[str], None]
-    contender: str
-    samples: int
-
-
-def in_rotation(turns: Sequence[Turn]) -> Iterator[Turn]:
-    """Each turn's samples are spread evenly, and no contender is always first."""
-    rounds = max((turn.samples for turn in turns), default=0)
-    for number in range(rounds):
-        print(f"Round {number + 1} of {rounds}", flush=True)
-        due = [turn for turn in turns if number * turn.samples % rounds < turn.samples]
-        yield from (due[(index + number) % len(due)] for index in range(len(due)))
-
-
 def launch_record(run: DagRun, task_id: str) -> Json:
     (record,) = (record for record in run.records(task_id) if record["event"].startswith("Running in Pod"))
     return record
 
 
-def check_start(record: Json, kind: str, *, archive: bool | None = None) -> None:
+def check_start(run: DagRun, task_id: str, kind: str) -> None:
     """A sample of another kind of start than its name says must not count."""
+    record = launch_record(run, task_id)
     if f"after a {kind} start" not in record["event"]:
         raise RuntimeError(f"The start was not {kind}: {record['event']}")
-    if archive not in (None, bool(record.get("class_archive"))):
-        raise RuntimeError(f"The JVM had {'no' if archive else 'a'} class-data archive: {record['event']}")
+    if kind == "cold" and not record.get("class_archive"):
+        raise RuntimeError(f"The JVM had no class-data archive: {record['event']}")
 
 
 class Runner:
-    def __init__(self, release: Release, airflow: Airflow, recorder: Recorder) -> None:
+    def __init__(self, release: Release, airflow: Airflow) -> None:
         self._release = release
         self._airflow = airflow
-        self._recorder = recorder
         self._finished: dict[str, float] = {}
         self._log_offset = 0
 
-    def take(self, turns: Sequence[Turn]) -> None:
-        """A failure is recorded and the other turns go on. One that keeps failing is given up."""
-        failures: Counter[Turn] = Counter()
-        for turn in in_rotation(turns):
-            if failures[turn] < _MOST_FAILURES:
-                failures[turn] += not self._attempt(turn.part, turn.contender, partial(self._sample, turn))
-                self._recorder.save()
+    def take_turns(
+        self, part: Part, sample: Callable[[Part, str], None], contenders: list[str], turns: int
+    ) -> None:
+        """A failure is recorded and the others go on. A contender that keeps failing is given up."""
+        failures: Counter[str] = Counter()
+        for turn in range(turns):
+            first = turn % len(contenders)
+            for contender in contenders[first:] + contenders[:first]:
+                if failures[contender] == _MOST_FAILURES:
+                    continue
+                try:
+                    self._settle()
+                    sample(part, contender)
+                except Exception as error:
+                    failures[contender] += 1
+                    part.fail(contender, error)
+                    self._delete_tasks()
 
-    def _sample(self, turn: Turn) -> None:
-        self._settle()
-        turn.take(turn.contender)
+    def _delete_tasks(self) -> None:
+        """A failed task's pod is kept, and nothing would settle."""
+        for task in self._release.tasks():
+            name = task["metadata"]["name"]
+            self._release.cluster.delete("jvmtasks.jvmpods.dev", name, self._release.namespace)
 
-    def _attempt(self, part: str, contender: str, step: Callable[[], object]) -> bool:
-        try:
-            step()
-        except Exception as error:
-            self._recorder.fail(part, error, contender)
-            # A failed task's pod is kept, and nothing would settle.
-            for task in self._release.tasks():
-                name = task["metadata"]["name"]
-                self._release.cluster.delete("jvmtasks.jvmpods.dev", name, self._release.namespace)
-            return False
-        return True
-
-    def _add(self, key: str, contender: str, seconds: float) -> None:
-        self._recorder.add(key, contender, seconds * 1000)
-
-    def _run_dag(self, dag_id: str, tasks: int = 1) -> DagRun:
+    def _run(self, dag_id: str, tasks: int = 1) -> DagRun:
         with self._running([dag_id], tasks) as (run,):
             return run
 
@@ -118,7 +95,7 @@ class Runner:
         """If none comes, the samples that need one fail, and the others are still taken."""
         for _ in range(_ARCHIVE_TRIES):
             self._settle()
-            if launch_record(self._run_dag(dag_id), task_id).get("class_archive"):
+            if launch_record(self._run(dag_id), task_id).get("class_archive"):
                 return
 
     def _settle(self) -> None:
@@ -127,11 +104,14 @@ class Runner:
         def quiet() -> bool:
             # The pool's status alone would not do: a warm task can end before it shows the claim.
             pods = self._release.task_pods()
-            states = [(pod["metadata"]["labels"][ROLE_LABEL], pod["status"]["phase"]) for pod in pods]
+            states = [(pod["metadata"]["labels"]["jvmpods.dev/role"], pod["status"]["phase"]) for pod in pods]
             ready = sum(pool.get("status", {}).get("ready", 0) for pool in self._release.pools())
-            return ready == POOL_SIZE and states == [(IDLE, "Running")] * POOL_SIZE
+            return ready == POOL_SIZE and states == [("idle", "Running")] * POOL_SIZE
 
         wait_for(quiet, "the pool to be full", 60)
+
+    def _duration(self, run: DagRun, task_id: str) -> float:
+        return self._durations()[run.task_instance(task_id)["id"]]
 
     def _durations(self) -> dict[str, float]:
         """What Airflow's supervisor logs for each task. Reads only new lines, as a task may be running."""

@@ -1,59 +1,62 @@
-"""Many tasks at once through one operator. None ends until all are paired."""
+"""The operator's memory with many tasks at once. None ends until all are paired."""
 
 from __future__ import annotations
 
 import asyncio
 import resource
-import time
+from pathlib import Path
 
+import yaml
+from kubernetes.utils import parse_quantity
+
+from benchmarks.bundle import JARS
 from benchmarks.measure import peak_mib
-from benchmarks.simulated_tasks import TIMEOUT, SimulatedTasks, cpu_seconds, operator_process
+from benchmarks.result import Json, Recorder
+from benchmarks.simulated_tasks import TIMEOUT, SimulatedTasks
 from devenv.cluster import Cluster
-from devenv.release import WITH_ARCHIVES, Release, temporary_release
+from devenv.release import CHART, WITH_ARCHIVES, Release, temporary_release
 from devenv.waiting import wait_for
-from jvmpods_api import names
-from jvmpods_api.kube.resources import Resource
 
 
-def measure(cluster: Cluster, count: int, jars: int = 1) -> dict[str, float]:
+def measure(cluster: Cluster, _: Path, counts: dict[str, int], recorder: Recorder) -> None:
+    with recorder.part("memory") as part:
+        part.figures = operator_memory(cluster, counts["memory"], JARS)
+
+
+def operator_memory(cluster: Cluster, count: int, jars: int) -> Json:
     """Raise if a task is lost or not all were paired at once. A new operator makes the peak its own."""
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     with temporary_release(cluster, WITH_ARCHIVES) as release:
-        operator = operator_process(release)
-        calls, idle, cpu = _calls(release), peak_mib(operator.pid), cpu_seconds(operator)
-        began = time.monotonic()
-        paired = asyncio.run(_run(release, count, jars))
+        operator = cluster.node.pids(release.namespace, release.leader(), "operator")[0]
+        idle = peak_mib(operator)
+        asyncio.run(_run(release, count, jars))
         wait_for(lambda: _all_gone(release), "the clean-up", TIMEOUT)
-        peak = peak_mib(operator.pid)
-        return {
-            "lost": 0,
-            "paired_at_once": paired,
-            "ms_per_task": round((time.monotonic() - began) * 1000 / count, 1),
-            "operator_cpu_ms_per_task": round((cpu_seconds(operator) - cpu) * 1000 / count, 1),
-            "api_calls_per_task": round((_calls(release) - calls) / count, 1),
-            "kib_per_task": round((peak - idle) * 1024 / count),
-            "operator_mib": round(peak),
-        }
+        peak = peak_mib(operator)
+    limit = yaml.safe_load((CHART / "values.yaml").read_text())["resources"]["limits"]["memory"]
+    return {
+        "tasks": count,
+        "jars": jars,
+        "kib_per_task": round((peak - idle) * 1024 / count),
+        "peak_mib": round(peak),
+        "limit_mib": round(parse_quantity(limit) / 2**20),
+    }
 
 
-async def _run(release: Release, count: int, jars: int) -> float:
+async def _run(release: Release, count: int, jars: int) -> None:
     """The first task that is lost ends the run with its error."""
     async with SimulatedTasks(release, jars) as tasks, asyncio.timeout(TIMEOUT):
         pairs = await asyncio.gather(*map(tasks.start, range(count)))
         paired = (await asyncio.to_thread(release.metrics))['jvmpods_relay_links{role="stand-in"}']
         if paired != count:
             raise RuntimeError(f"Only {paired:g} of {count} tasks were paired at once")
+        print(f"{count:,} tasks are paired.", flush=True)
         await asyncio.gather(*(tasks.finish(*pair) for pair in pairs))
-    return paired
 
 
 def _all_gone(release: Release) -> bool:
     """Asks for one of each, since listing thousands again and again would slow the clean-up."""
-    query = f"?limit=1&labelSelector={names.ROLE_LABEL}"
-    paths = Resource.TASKS.path(release.namespace) + "?limit=1", Resource.PODS.path(release.namespace) + query
+    paths = (
+        f"/apis/jvmpods.dev/v1alpha1/namespaces/{release.namespace}/jvmtasks?limit=1",
+        f"/api/v1/namespaces/{release.namespace}/pods?limit=1&labelSelector=jvmpods.dev/role",
+    )
     return not any(release.cluster.request("GET", path)["items"] for path in paths)
-
-
-def _calls(release: Release) -> float:
-    metrics = release.metrics()
-    return sum(value for key, value in metrics.items() if key.startswith("jvmpods_api_requests_total"))

@@ -16,8 +16,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
-import psutil
-
 from devenv.jvm_tasks import manifest
 from devenv.release import Release
 from jvmpods_api.models import digest
@@ -98,7 +96,7 @@ class End:
 class SimulatedTasks:
     """A context manager. Each task has the same `jars` JARs, on a volume."""
 
-    def __init__(self, release: Release, jars: int = 1) -> None:
+    def __init__(self, release: Release, jars: int) -> None:
         self._release = release
         self._jars = list(map(_jar, range(jars)))
         self._threads = ThreadPoolExecutor(8)
@@ -185,14 +183,6 @@ class SimulatedTasks:
             else:
                 self._ends.append(End(socket))
                 return self._ends[-1]
-
-
-def operator_process(release: Release) -> psutil.Process:
-    return psutil.Process(release.cluster.node.pids(release.namespace, release.leader(), "operator")[0])
-
-
-def cpu_seconds(process: psutil.Process) -> float:
-    return sum(process.cpu_times()[:2])
 
 
 def _jar(number: int) -> dict[str, object]:

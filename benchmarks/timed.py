@@ -1,14 +1,13 @@
-"""Coordinators that note when they were called and when their runtime had connected. Runs in Airflow."""
+"""Coordinators that note when they were called, and in what kind of worker process. Runs in Airflow."""
 
 from __future__ import annotations
 
 import json
 import os
-import socket
 import sys
+import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from airflow.sdk.coordinators._subprocess import _PopenActivitySubprocess
@@ -19,41 +18,33 @@ _kinds_run: set[str] = set()
 
 
 def _timed(kind: str, execute: Callable[..., Any], task: dict[str, Any]) -> Any:
-    what, operations = task["what"], type(task["client"].task_instances)
-    start = operations.start
+    what = task["what"]
+    if what.dag_id.endswith("_new_worker"):
+        # An empty disk, as in a pod of KubernetesExecutor: no cache that another worker has left.
+        os.environ["TMPDIR"] = tempfile.tempdir = tempfile.mkdtemp()
     note = {
         "dag_id": what.dag_id,
         "run_id": what.run_id,
         "task_id": what.task_id,
-        "id": str(what.id),
         "worker": os.getpid(),
         "first_of_worker": not _kinds_run,
         "first_of_kind": kind not in _kinds_run,
         "imported": [name for name in _OUR_IMPORTS if name in sys.modules],
+        "called": time.time(),
     }
     _kinds_run.add(kind)
-
-    def started(self: Any, id_: Any, pid: int, *rest: Any) -> Any:
-        line = json.dumps({**note, "connected": time.time(), "pid": pid})
-        with open(os.environ["BENCH_NOTES"], "a") as notes:
-            notes.write(line + "\n")
-        return start(self, id_, pid, *rest)
-
-    operations.start = started
     try:
-        note["called"] = time.time()
         return execute(**task)
     finally:
-        operations.start = start
+        with open(os.environ["BENCH_NOTES"], "a") as notes:
+            notes.write(json.dumps(note) + "\n")
 
 
-class Stock(JavaCoordinator):
-    def execute_task(self, **task: Any) -> Any:
-        return _timed("local", super().execute_task, task)
+class Local(JavaCoordinator):
+    """Leaves out the heartbeat interval that the supervisor sleeps once the JVM has closed its sockets.
 
-
-class Local(Stock):
-    """Leaves out the heartbeat interval that the supervisor sleeps once the JVM has closed its sockets."""
+    No figure includes that sleep, but the run would wait for it.
+    """
 
     def execute_task(self, **task: Any) -> Any:
         service = _PopenActivitySubprocess._service_subprocess
@@ -63,23 +54,13 @@ class Local(Stock):
 
         _PopenActivitySubprocess._service_subprocess = without_sleep
         try:
-            return super().execute_task(**task)
+            return _timed("local", super().execute_task, task)
         finally:
             _PopenActivitySubprocess._service_subprocess = service
 
 
-class Cue(Local):
-    """Lets the benchmark start a pod of its own at this moment, and runs the task only after that."""
-
-    def execute_task(self, **task: Any) -> Any:
-        port = int(Path(os.environ["BENCH_CUE"]).read_text())
-        with socket.create_connection(("127.0.0.1", port)) as benchmark:
-            benchmark.recv(1)
-        return super().execute_task(**task)
-
-
 class Pods(JavaCoordinator):
-    """Makes the real coordinator on first use, so that a fresh worker's sample includes our imports."""
+    """Makes the real coordinator on first use, so that a new worker's sample includes our imports."""
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__()
@@ -95,12 +76,3 @@ class Pods(JavaCoordinator):
 
             self._real = KubernetesJavaCoordinator(**self._kwargs)
         return self._real.execute_task(**task)
-
-
-class NewRecipes(Pods):
-    """Gives each task a recipe that no pod has had, by a label, which the JVM cannot see."""
-
-    def execute_task(self, **task: Any) -> Any:
-        self._kwargs["pod_template"] = {"metadata": {"labels": {"sample": str(task["what"].id)}}}
-        self._real = None
-        return super().execute_task(**task)

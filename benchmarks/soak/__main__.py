@@ -9,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.result import provenance
 from benchmarks.soak import is_clean, soak
 from devenv import probe
 from devenv.airflow.supervised import Supervised
@@ -29,7 +30,7 @@ def main() -> int:
     ):
         bundle = probe.write_jar(Path(folder, "bundle", "probe.jar")).parent
         say = functools.partial(print, flush=True)
-        result = soak(cluster, airflow, bundle, options.tasks, options.seed, say)
+        result = provenance() | soak(cluster, airflow, bundle, options.tasks, options.seed, say)
     (ROOT / "build" / "soak.json").write_text(json.dumps(result, indent=2) + "\n")
     for name, value in result.items():
         print(f"{name:<18} {value}")

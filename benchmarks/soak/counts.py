@@ -10,14 +10,14 @@ from benchmarks.soak.tries import LOGGERS, Try
 from devenv.probe.steps import Channel
 
 COUNTS = (
-    "ran_twice",
-    "overlapping_tries",
-    "false_success",
-    "bad_log_lines",
-    "needless_warnings",
-    "failed_by_us",
-    "durable_lost",
-    "leaked_pods",
+    "ran_twice",  # Tries whose code began twice.
+    "overlapping_tries",  # Tries whose code began while another try's JVM was alive.
+    "false_success",  # Successes whose code did not finish.
+    "bad_log_lines",  # Lines lost, repeated or out of order, with no excuse.
+    "needless_warnings",  # Logs that say that they may be incomplete although the pod was not destroyed.
+    "failed_by_us",  # Tries that never ended, or failed although no fault was aimed at them.
+    "durable_lost",  # Durable tasks that failed or began again only because their worker died.
+    "leaked_pods",  # Pods left at the end, other than those that wait for `detach_timeout`.
 )
 _WARNING = "may be incomplete"
 _REPEATS = "may repeat lines"

@@ -19,21 +19,15 @@ import org.apache.airflow.sdk.Task;
 public final class Bench {
   public static void main(String[] args) {
     var bundle = new Bundle();
-    for (String dag :
-        List.of(
-            "local", "stock", "class_list", "local_archive", "local_fresh_worker",
-            "warm", "warm_fresh_worker", "cold", "cold_forwarded", "cold_first", "cue",
-            "archive_at_exit")) {
+    for (String dag : List.of("local", "warm", "cold", "local_new_worker", "warm_new_worker")) {
       bundle.register(dag, "empty", Empty.class);
     }
     for (int index = 0; index < 6; index++) {
-      bundle.register("burst", "empty_" + index, Empty.class);
+      bundle.register("burst_pod", "empty_" + index, Empty.class);
       bundle.register("burst_local", "empty_" + index, Empty.class);
     }
     bundle.register("calls_local", "calls", Calls.class);
-    bundle.register("calls_floor", "calls", Calls.class);
     bundle.register("calls_pod", "calls", Calls.class);
-    bundle.register("calls_forwarded", "calls", Calls.class);
     bundle.register("xcom_local", "xcom", Traffic.class);
     bundle.register("xcom_pod", "xcom", Traffic.class);
     Server.create(args).serve(bundle);
@@ -84,7 +78,7 @@ public final class Bench {
       if (!value.equals(pulled)) {
         throw new IllegalStateException("the XCom came back changed");
       }
-      client.setXCom("xcom_micros", List.of(micros));
+      client.setXCom("xcom_micros", micros);
     }
   }
 }

@@ -1,0 +1,64 @@
+"""The guards, and the verdict on a result."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from benchmarks.result import Json, figures, ratio
+
+TASKS = 3000
+_KIB_PER_TASK = 400
+# What is compared, its part, the two contenders, and the most that the ratio of their medians may be.
+_RATIOS = [
+    ("A warm start, against a local JVM", "start", "warm", "local", 0.5),
+    ("A cold start with its archive, against a local JVM", "start", "cold", "local", 1.5),
+    ("A burst of six, against local JVMs", "burst", "pod", "local", 1.5),
+    ("A call, against a local JVM", "call", "pod", "local", 1.4),
+    ("An XCom of 50 MiB, against a local JVM", "xcom", "pod", "local", 1.4),
+    ("A whole warm task, against `KubernetesPodOperator`", "task", "warm", "pod_operator", 0.15),
+    ("A whole cold task, against `KubernetesPodOperator`", "task", "cold", "pod_operator", 0.15),
+]
+
+
+class Guard(NamedTuple):
+    what: str
+    part: str
+    measured: float | None
+    most: float
+
+    @property
+    def holds(self) -> bool:
+        return self.measured is not None and self.measured <= self.most
+
+
+def check(result: Json) -> list[Guard]:
+    memory = figures(result, "memory")
+    # Fewer tasks say nothing about the limit.
+    enough = memory.get("tasks", 0) >= TASKS
+    per_task = memory["kib_per_task"] if enough else None
+    share = memory["peak_mib"] / memory["limit_mib"] if enough else None
+    return [
+        *(Guard(what, part, ratio(result, part, *pair), most) for what, part, *pair, most in _RATIOS),
+        Guard(
+            f"The operator's memory for each of {TASKS:,} tasks, in KiB", "memory", per_task, _KIB_PER_TASK
+        ),
+        Guard("Its peak, against the chart's default limit", "memory", share, 1),
+    ]
+
+
+def failures(result: Json, parts: Collection[str]) -> list[str]:
+    found = result["parts"]
+    return [f"`{name}`, {failure}" for name in found if name in parts for failure in found[name]["failures"]]
+
+
+def complaints(result: Json, parts: Collection[str]) -> list[str]:
+    """Return why a run of those parts fails, if it does."""
+    broken = [
+        f"{guard.what}: not measured"
+        if guard.measured is None
+        else f"{guard.what}: {guard.measured:.3f}, above {guard.most}"
+        for guard in check(result)
+        if guard.part in parts and not guard.holds
+    ]
+    return broken + failures(result, parts)

@@ -1,0 +1,155 @@
+"""The generated blocks of docs/performance.md and of the README."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterable, Sequence
+
+from benchmarks import guards
+from benchmarks.result import Json, figures, ratio
+from benchmarks.soak import COUNTS
+
+SDKS = {"apache": "Apache's Java SDK", "offline": "the offline SDK in place of Apache's"}
+_KPO = "`KubernetesPodOperator`"
+_POD_OR_LOCAL = {"pod": "jvmpods", "local": "Local JVM"}
+_WARM_OR_COLD = {"warm": "jvmpods, warm", "cold": "jvmpods, cold"}
+TIMED = {
+    "start": (
+        "Until a task's first line",
+        {
+            **_WARM_OR_COLD,
+            "warm_new_worker": "jvmpods, warm, new worker process",
+            "local": "Local JVM",
+            "local_new_worker": "Local JVM, new worker process",
+        },
+    ),
+    "burst": ("The same for six tasks at once", {"pod": "jvmpods, a pool of two", "local": "Local JVM"}),
+    "call": ("One `getVariable`", _POD_OR_LOCAL),
+    "xcom": ("Push and pull an XCom of 50 MiB", _POD_OR_LOCAL),
+    "task": ("A whole empty task", {**_WARM_OR_COLD, "pod_operator": _KPO}),
+    "job": (
+        "A whole job: a SQL script on H2",
+        {**_WARM_OR_COLD, "bash": "`BashOperator`", "pod_operator": _KPO},
+    ),
+    "bundle": (
+        "The same with 200 MiB in 150 more JARs",
+        {
+            "sent": "jvmpods, cold, new JARs",
+            "cached": "jvmpods, cold, JARs that the operator has",
+            "bash": "`BashOperator`",
+        },
+    ),
+}
+"""By part: its title, and its contenders' labels."""
+# Each row's title and part, our contender and the other.
+_HEADLINE = [
+    ("Until a task's first line, warm", "start", "warm", "local"),
+    ("The same, cold", "start", "cold", "local"),
+    ("A whole empty task, cold", "task", "cold", "pod_operator"),
+    ("A SQL script on H2, warm", "job", "warm", "bash"),
+    ("The same, cold", "job", "cold", "bash"),
+    ("The same, with 200 MiB of new JARs", "bundle", "sent", "bash"),
+    ("Push and pull an XCom of 50 MiB", "xcom", "pod", "local"),
+]
+_NOT_MEASURED = "Not measured"
+_WIDTH = 120
+
+
+def performance(result: Json) -> dict[str, str]:
+    return {block.__name__: block(result) for block in (run, verdicts, times, memory, soak)}
+
+
+def headline(result: Json) -> str:
+    rows = []
+    for title, part, ours, other in _HEADLINE:
+        found, label = figures(result, part), TIMED[part][1][other]
+        if quotient := ratio(result, part, ours, other):
+            mine, theirs = (_time(found[name]["median"]) for name in (ours, other))
+            rows.append([title, mine, f"{label}: {theirs}", f"{quotient:.2f}"])
+        else:
+            rows.append([title, _NOT_MEASURED, label, ""])
+    where = _fill(
+        f"These are medians on {result['machine']['cores']} cores, with {SDKS[result['machine']['sdk']]}, "
+        "on a test cluster whose node starts containers faster than a kubelet."
+    )
+    return f"{_table(['What', 'jvmpods', 'Beside', 'Ratio'], rows)}\n\n{where}"
+
+
+def run(result: Json) -> str:
+    machine = _fill(
+        "Airflow, Kubernetes and the pods shared {cores} cores of {cpu}. The versions were "
+        "Airflow {airflow}, Java {java} and Python {python}, with {0}.".format(
+            SDKS[result["machine"]["sdk"]], **result["machine"]
+        )
+    )
+    runs: dict[tuple[str, ...], list[str]] = {}
+    for name, part in result["parts"].items():
+        facts = part["run"]
+        cells = f"`{facts['command']}`", f"{facts['date']}, `{facts['commit']}`", facts.get("cluster", "")
+        runs.setdefault(cells, []).append(f"`{name}`")
+    rows = ([", ".join(names), *cells] for cells, names in runs.items())
+    return f"{machine}\n\n{_table(['Parts', 'Command', 'Date and commit', 'Cluster'], rows)}"
+
+
+def verdicts(result: Json) -> str:
+    rows = []
+    for guard in guards.check(result):
+        if guard.measured is None:
+            rows.append([guard.what, _NOT_MEASURED, f"{guard.most}", ""])
+        else:
+            measured = f"{guard.measured:.2f}".removesuffix(".00")
+            rows.append([guard.what, measured, f"{guard.most}", "Yes" if guard.holds else "**No**"])
+    table = _table(["Guard", "Measured", "At most", "Holds"], rows)
+    failures = "\n".join(f"- {failure}" for failure in guards.failures(result, result["parts"]))
+    return f"{table}\n\nThese measurements **failed**:\n\n{failures}" if failures else table
+
+
+def times(result: Json) -> str:
+    rows = []
+    for part, (title, labels) in TIMED.items():
+        for position, (name, label) in enumerate(labels.items()):
+            cells = [_NOT_MEASURED, "", ""]
+            if found := figures(result, part).get(name):
+                cells = [_time(found["median"]), _time(found["mean"]), f"{found['samples']:,}"]
+            rows.append(["" if position else f"{title} (`{part}`)", label, *cells])
+    return _table(["What", "Contender", "Median", "Mean", "Samples"], rows)
+
+
+def memory(result: Json) -> str:
+    if not (found := figures(result, "memory")):
+        return "The operator's memory was not measured."
+    return _fill(
+        "With {tasks:,} tasks at once, of {jars} JARs each, the operator grew by {kib_per_task} KiB a task, "
+        "to {peak_mib:,} MiB. The chart's default limit was {limit_mib:,} MiB.".format(**found)
+    )
+
+
+def soak(result: Json) -> str:
+    if not (found := result.get("soak")):
+        return "No soak has been published."
+    counted = ", ".join(f"`{name}` was {found[name]}" for name in COUNTS if found[name])
+    missed = ", ".join(f"`{kind}`" for kind in found["never_met"])
+    return _fill(
+        "At `{commit}` with seed {seed}, the soak ran {tasks} tries, of which {durable_joined} took over a "
+        "running JVM. ".format(**found)
+        + (f"It **failed**: {counted}. " if counted else "Every count was 0. ")
+        + (
+            f"These **never met** a running task: {missed}."
+            if missed
+            else "Every kind of fault met a running task."
+        )
+    )
+
+
+def _time(millis: float) -> str:
+    return f"{millis:.1f} ms" if millis < 50 else f"{millis / 1000:.2f} s"
+
+
+def _fill(words: str) -> str:
+    return textwrap.fill(words, _WIDTH, break_on_hyphens=False)
+
+
+def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(
+        f"| {' | '.join(row)} |".replace("|  ", "| ") for row in [head, ["---"] * len(head), *rows]
+    )
