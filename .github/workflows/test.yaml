@@ -31,7 +31,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-          # The upgrade tests read the first release from the history.
+          # The upgrade tests read earlier releases from the history.
           fetch-depth: 0
       - uses: actions/setup-python@v6
         with:

@@ -1,9 +1,9 @@
-"""Today's CRDs accept, and leave as it is, every object that the first release's accepted."""
+"""Today's CRDs accept, and leave as it is, every object that an earlier release's accepted."""
 
 import pytest
 import yaml
 
-from devenv import first_release
+from devenv import old_releases
 from devenv.tools import ROOT
 
 
@@ -37,8 +37,9 @@ def is_wider(key, before, after):
 
 
 @pytest.mark.parametrize("name", ["jvmtasks", "jvmpools"])
-def test_the_schemas_have_only_grown(name):
-    old = yaml.safe_load(first_release.read(f"crds/{name}.yaml"))["spec"]
+@pytest.mark.parametrize("commit", [old_releases.FIRST, old_releases.PREVIOUS])
+def test_the_schemas_have_only_grown(name, commit):
+    old = yaml.safe_load(old_releases.read(commit, f"crds/{name}.yaml"))["spec"]
     new = yaml.safe_load((ROOT / f"crds/{name}.yaml").read_text())["spec"]
     (before,), (after,) = old.pop("versions"), new.pop("versions")
     assert old == new

@@ -12,7 +12,7 @@ from tests.chart.rendering import NAMESPACE, render, settings_of
 
 def test_the_values_of_the_first_release_still_render(tmp_path):
     chart = shutil.copytree(CHART, tmp_path / "chart")
-    shutil.copy(ROOT / "tests/data/values-0.1.0.yaml", chart / "values.yaml")
+    shutil.copy(ROOT / "tests/data/values-c930877.yaml", chart / "values.yaml")
     assert "sidecarTokens" not in yaml.safe_load((chart / "values.yaml").read_text())
     values = {"policy": {"hostAccess": True, "privileged": True}, "taskNamespaces": {"team": None}}
     settings = settings_of(render(values, chart=chart))

@@ -1,4 +1,4 @@
-"""An upgrade from the first release to this checkout: CRDs, chart, operator, sidecar and workers.
+"""An upgrade from the previous release to this checkout: CRDs, chart, operator, sidecar and workers.
 
 Both run as copies in an API group of the test's own, since other tests rely on the real CRDs.
 """
@@ -10,16 +10,20 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
+import psutil
 import pytest
 
-from devenv import checkouts, first_release
+from devenv import checkouts, old_releases
 from devenv.airflow.supervised import Supervised
 from devenv.chatter import Chatter
+from devenv.cli import jvmpods
 from devenv.probe import steps
 from devenv.release import WORKER_ACCOUNT, Release
-from devenv.site import PRELOAD, Site, start_record
+from devenv.site import Site, start_record
 from devenv.tools import ROOT
 from devenv.waiting import wait_for
+from jvmpods_api import __version__
+from tests.upgrade.jobs import Job, share_with_pods
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -39,13 +43,16 @@ class OwnGroupRelease(Release):
 class Version:
     """A copy of the source, with its image and its workers."""
 
-    def __init__(self, stack, release, folder, bundle, preload):
+    def __init__(self, stack, release, folder, bundle, api=None):
         checkouts.move_to_api_group(folder, release.group)
         checkouts.make_venv(folder)
+        self.folder = folder
+        self.python = folder / ".venv/bin/python"
         self.chart = folder / "charts/jvmpods"
         self.image = release.cluster.node.operator_image(folder)
-        with mock.patch.object(sys, "executable", str(folder / ".venv/bin/python")):
-            airflow = stack.enter_context(Supervised(folder / "airflow", preload=preload))
+        with mock.patch.object(sys, "executable", str(self.python)):
+            airflow = stack.enter_context(Supervised(folder / "airflow"))
+        airflow.api = api or airflow.api
         self.site = Site(release, airflow, bundle)
 
     def apply_crds(self):
@@ -63,26 +70,25 @@ def versions(cluster, namespace, probe_bundle):
     with contextlib.ExitStack() as stack:
         # Not under /tmp, which a pod's own would hide.
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=ROOT / "build")))
-        first_release.extract(folder / "old")
+        old_releases.extract(old_releases.PREVIOUS, folder / "old")
         checkouts.copy_this_checkout(folder / "new")
         for plural in ("jvmtasks", "jvmpools"):
             stack.callback(cluster.delete, "CustomResourceDefinition", f"{plural}.{release.group}")
-        # Each version lacks the module that the other preloads, so neither can run the other's code.
-        yield (
-            Version(stack, release, folder / "old", probe_bundle, ["jvmpods_coordinator.coordinator"]),
-            Version(stack, release, folder / "new", probe_bundle, PRELOAD),
-        )
+        old = Version(stack, release, folder / "old", probe_bundle)
+        # Airflow's database outlasts its workers.
+        yield old, Version(stack, release, folder / "new", probe_bundle, old.site.airflow.api)
 
 
 def images(pod):
     return {container["image"] for container in pod["spec"]["containers"]}
 
 
-def assert_job_is_refused(site, folder, why):
-    task = site.start_job(folder, "jar='image:/app/job.jar'", retries_left=True).wait()
-    assert task.state == "failed", task.describe()
-    assert "VersionSkew: " in task.text(), task.describe()
-    assert why in task.text(), task.describe()
+def assert_doctor_warns(version, words):
+    options = {"kwargs": version.site.kwargs(), "bundle": version.site.bundle, "python": version.python}
+    checks = json.loads(jvmpods(version.folder, "doctor", "-o", "json", **options).stdout)["checks"]
+    (check,) = (check for check in checks if check["name"] == "operator")
+    assert check["status"] == "warning", checks
+    assert words in check["message"]
 
 
 def run_warm(site):
@@ -100,7 +106,7 @@ def uids(objects):
     return [found["metadata"]["uid"] for found in objects]
 
 
-def test_a_running_task_a_pool_and_an_old_worker_outlast_the_upgrade(versions, cluster, tmp_path):
+def test_a_pool_a_durable_job_and_a_deferred_job_outlast_the_upgrade(versions, cluster, tmp_path):
     old, new = versions
     release = old.site.release
     old.apply_crds()
@@ -111,26 +117,46 @@ def test_a_running_task_a_pool_and_an_old_worker_outlast_the_upgrade(versions, c
     pools = uids(release.pools())
     chatter = Chatter(old.site)
     chatter.wait_for_progress()
-    assert old.image in images(old.site.pods_of(chatter.task)[0])
-    assert_job_is_refused(new.site, tmp_path, "CRDs are older than this worker")
+    share_with_pods(release, tmp_path)
+    durable = Job(tmp_path, "durable", "jar='counter.jar'")
+    first_try = durable.start(old.site)
+    first_try.wait_for_log("line 5")
+    assert psutil.Process(first_try.pid).cmdline()[0] == str(old.python)
+    deferred = Job(tmp_path, "deferred", "jar='counter.jar', deferrable=True")
+    deferral = deferred.defer(old.site)
+    assert all(old.image in images(pod) for pod in release.task_pods())
+    assert_doctor_warns(new, f"The operator is 0.1.0, and this worker {__version__}")
 
-    # Helm too changes the CRDs while the old operator still runs. Here that state is made to last.
+    # The chart. Helm too changes the CRDs while the old operator still runs.
     new.apply_crds()
     assert old.image in images(run_warm(old.site))
-    assert_job_is_refused(new.site, tmp_path, "The operator lacks a feature")
-    chatter.wait_for_progress()
-
     old_leader = release.leader()
-    release.helm("upgrade", release.name, new.chart, "--reuse-values", f"--set=image={new.image}", "--wait")
+    upgrade = "--reset-then-reuse-values", f"--set=image={new.image}", "--wait"
+    release.helm("upgrade", release.name, new.chart, *upgrade)
     wait_for(lambda: cluster.get("Pod", old_leader, release.namespace) is None, "the old operator to go")
     assert [images(pod) for pod in release.operator_pods()] == [{new.image}]
     chatter.wait_for_progress()
     chatter.finish()
-    old.site.wait_until_gone(chatter.task)
 
     # Idle pods with the old sidecar are replaced, but a new operator has no sent JARs until a task comes.
     wait_for(lambda: release.pools()[0]["status"]["reason"] == "JarsNotCached", "the pool to ask for JARs")
     assert start_record(old.site.run(warm_pods=1))["start"] == "cold"
     assert new.image in images(run_warm(old.site))
+    assert_doctor_warns(old, f"The operator is {__version__}, and this worker 0.1.0")
+
+    # The workers, and the triggerer.
+    assert not first_try.done, first_try.describe()
+    first_try.worker.close()
+    second_try = durable.start(new.site, try_number=2)
+    second_try.wait_for_log("line ")
+    assert psutil.Process(second_try.pid).cmdline()[0] == str(new.python)
+    durable.end()
+    durable.assert_succeeded_in_one_jvm()
+
+    deferred.end()
+    deferred.resume(new.site, deferral, new.python)
+    deferred.assert_succeeded_in_one_jvm()
+
+    run_warm(new.site)
     assert uids(release.pools()) == pools
-    new.site.run()
+    wait_for(lambda: not release.tasks(), "the finished JvmTasks to go")
