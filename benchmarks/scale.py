@@ -7,7 +7,6 @@ import resource
 from pathlib import Path
 
 import yaml
-from kubernetes.utils import parse_quantity
 
 from benchmarks.bundle import JARS
 from benchmarks.measure import peak_mib
@@ -16,6 +15,7 @@ from benchmarks.simulated_tasks import TIMEOUT, SimulatedTasks
 from devenv.cluster import Cluster
 from devenv.release import CHART, WITH_ARCHIVES, Release, temporary_release
 from devenv.waiting import wait_for
+from jvmpods_api.kube.quantity import parse_quantity
 
 
 def measure(cluster: Cluster, _: Path, counts: dict[str, int], recorder: Recorder) -> None:
