@@ -1,4 +1,4 @@
-# docs/operations.md lists the variables and secrets that this needs.
+# CONTRIBUTING.md lists the variables and secrets that this needs.
 name: Publish
 
 on:
