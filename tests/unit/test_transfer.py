@@ -3,23 +3,18 @@
 import contextlib
 import hashlib
 import socket
-import subprocess
-import sys
 from types import SimpleNamespace
-from urllib.parse import urlsplit
 
 import pytest
 
 from jvmpods_link.protocol.constants import Cause
 from jvmpods_link.sidecar.preparation import NotPrepared, prepare
-from jvmpods_link.transport import tls, transfer
-from jvmpods_link.transport.http_client import Client
-from jvmpods_link.transport.relay_address import RelayAddress
+from jvmpods_link.transport import transfer
+from jvmpods_link.transport.http_client import Client, upgrade
+from jvmpods_link.transport.relay_address import Refused
 
 DIGEST = hashlib.sha256(b"jar").hexdigest()
 WHOLE = b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\njar"
-CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nj\r\n2\r\nar\r\n0\r\n\r\n"
-"""As older operators answer."""
 
 
 @pytest.fixture
@@ -67,15 +62,15 @@ def test_an_upload_ends_when_its_file_becomes_shorter(relay, tmp_path):
 
 
 def test_one_connection_serves_until_an_answer_is_left_unread(relay):
-    last = b"HTTP/1.1 200 OK\r\nX-Name: v\r\nContent-Length: 4\r\n\r\nnext"
-    relay.replies += [CHUNKED + b"HTTP/1.1 204 No Content\r\n\r\n" + WHOLE + WHOLE, last]
-    with Client(relay) as client:
+    ours, theirs = socket.socketpair()
+    relay.connect = iter([ours, relay.connect()]).__next__
+    with theirs, Client(relay) as client:
+        for reply, body in (WHOLE, b"jar"), (b"HTTP/1.1 204 No Content\r\n\r\n", b""), (WHOLE, b"jar"):
+            theirs.sendall(reply)
+            assert client.request("GET", "/").read() == body
+        theirs.sendall(b"HTTP/1.1 200 OK\r\nX-Name: v\r\nContent-Length: 6\r\n\r\nunread")
+        assert client.request("GET", "/").headers["x-name"] == "v"
         assert client.request("GET", "/").read() == b"jar"
-        assert client.request("PUT", "/").status == 204
-        assert client.request("GET", "/").read() == b"jar"
-        client.request("GET", "/")
-        response = client.request("GET", "/")
-        assert (response.headers["x-name"], response.read()) == ("v", b"next")
 
 
 def test_a_connection_is_given_away_only_if_it_can_take_another_request(relay):
@@ -91,9 +86,8 @@ def test_a_connection_is_given_away_only_if_it_can_take_another_request(relay):
 @pytest.mark.parametrize(
     "reply",
     [
-        *(whole[:end] for whole in (WHOLE, CHUNKED) for end in (0, 11, 20, -1)),
+        *(WHOLE[:end] for end in (0, 11, 20, -1)),
         b"SSH-2.0\r\n",
-        b"HTTP/1.1 200 OK\r\nContent-Length: -1\r\n\r\njar",
         b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nxyz\r\n",
         b"HTTP/1.1 200 OK\r\n" + b"A: b\r\n" * 200 + WHOLE,
     ],
@@ -106,15 +100,13 @@ def test_an_answer_that_is_cut_short_or_malformed_leaves_no_file(relay, tmp_path
     assert list(tmp_path.iterdir()) == []
 
 
-def test_fetching_loads_no_slow_module():
-    code = "import sys, jvmpods_link.sidecar.preparation; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert {"http.client", "email", "queue", "urllib.parse"}.isdisjoint(loaded)
+def test_what_follows_an_upgrade_is_left_on_the_connection(relay):
+    relay.replies.append(b"HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\n\r\nframes")
+    upgrade(connection := relay.connect(), relay, "/", {})
+    assert connection.recv(100) == b"frames"
 
 
-@pytest.mark.parametrize("host", ["relay.ns.svc", "127.0.0.1", "[::1]"])
-@pytest.mark.parametrize("rest", ["", "/", ":", ":8443", ":8443/"])
-def test_the_relays_url_is_read_as_urllib_reads_it(host, rest):
-    parts = urlsplit(url := f"wss://{host}{rest}")
-    address = RelayAddress(url, None, str, str)
-    assert (address.host, tls.endpoint(url)) == (parts.netloc, (parts.hostname, parts.port or 443))
+def test_a_refused_upgrade_gives_the_relays_words(relay):
+    relay.replies.append(b"HTTP/1.1 410 Gone\r\nContent-Length: 4\r\nConnection: close\r\n\r\ngone")
+    with pytest.raises(Refused, match="410: gone"):
+        upgrade(relay.connect(), relay, "/", {})

@@ -3,6 +3,7 @@
 import ssl
 from collections.abc import Callable
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from jvmpods_link.protocol.constants import ROLE_HEADER, TASK_HEADER, VERSION_HEADER, Role
 from jvmpods_link.protocol.messages import PROTOCOL_VERSION
@@ -35,7 +36,7 @@ class RelayAddress(NamedTuple):
     @property
     def host(self) -> str:
         """With its port."""
-        return tls.authority(self.url)
+        return urlsplit(self.url).netloc
 
     def headers(self) -> dict[str, str]:
         headers = {

@@ -65,7 +65,7 @@ def store(response: Response, sha256: str, path: str) -> None:
 
 def thread_dump(address: RelayAddress) -> str:
     with Client(address) as client:
-        return client.request("POST", DUMP_PATH, {"Content-Length": "0"}).read().decode(errors="replace")
+        return client.request("POST", DUMP_PATH).read().decode("utf-8", errors="replace")
 
 
 def _remove(path: str) -> None:
