@@ -110,8 +110,8 @@ podDisruptionBudget:
   enabled: true
 # Unless ephemeral-storage is set here, each replica also requests jars.cacheSize and 256Mi for its logs.
 resources:
-  requests: {cpu: 100m, memory: 192Mi}
-  limits: {memory: 768Mi}
+  requests: {cpu: 100m, memory: 256Mi}
+  limits: {memory: 2Gi}
 podSecurityContext:
   runAsNonRoot: true
   seccompProfile: {type: RuntimeDefault}

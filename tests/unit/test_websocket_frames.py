@@ -35,11 +35,10 @@ def test_wsproto_reads_what_we_write(payload, from_client):
 @given(
     st.lists(payloads, max_size=4),
     st.lists(st.integers(1, 12) | st.integers(1, 70_000), max_size=30),
-    st.booleans(),
 )
-def test_we_read_what_wsproto_writes_however_it_is_split(sent, cuts, from_client):
-    other = Reference(ConnectionType.CLIENT if from_client else ConnectionType.SERVER)
-    unwrapper, found = Unwrapper(from_client=from_client), []
+def test_we_read_what_wsproto_writes_however_it_is_split(sent, cuts):
+    other = Reference(ConnectionType.SERVER)
+    unwrapper, found = Unwrapper(), []
     messages = [*map(events.BytesMessage, sent), events.Pong(b"p"), events.CloseConnection(1001)]
     stream = b"".join(map(other.send, messages))
     for cut in [*cuts, len(stream)]:
@@ -70,42 +69,6 @@ def test_any_bytes_give_messages_or_a_protocol_error(start, rest):
         for _, payload in unwrapper.messages():
             payload_bytes += len(payload)
     assert payload_bytes <= len(start + rest)
-
-
-@pytest.mark.parametrize("from_client", [False, True])
-@pytest.mark.parametrize("size", [2, 125, 126, 0xFFFF])
-def test_a_message_that_comes_alone_needs_no_buffer(size, from_client):
-    unwrapper, data = Unwrapper(from_client=from_client), wrap(BINARY, b"x" * size, from_client=from_client)
-    assert unwrapper.lone(data) == b"x" * size
-    assert [unwrapper.lone(other) for other in (data[:-1], data + data, b"\x89" + data[1:])] == [None] * 3
-    # The same bytes, as the end of another message.
-    unwrapper.feed(b"\x82")
-    assert unwrapper.lone(data) is None
-
-
-@seeded
-@given(
-    st.integers(0, 200).flatmap(lambda size: st.binary(min_size=size, max_size=size)),
-    st.booleans(),
-    st.booleans(),
-    st.tuples(st.integers(0, 7), st.sampled_from([0, 1, 0x7E, 0x7F, 0x80, 0xFF])),
-)
-def test_a_lone_message_is_what_the_buffer_would_have_given(payload, from_client, at_relay, damage):
-    data = bytearray(wrap(BINARY, payload, from_client=from_client))
-    data[damage[0] % len(data)] ^= damage[1]
-    unwrapper = Unwrapper(from_client=at_relay)
-    if (found := unwrapper.lone(bytes(data))) is not None:
-        unwrapper.feed(data)
-        assert list(unwrapper.messages()) == [(BINARY, found)]
-
-
-def test_the_relay_reads_a_blank_mask_and_refuses_a_message_with_none():
-    unwrapper = Unwrapper(from_client=True)
-    unwrapper.feed(wrap(BINARY, b"a", from_client=True) + wrap(BINARY, b"b", from_client=False))
-    messages = unwrapper.messages()
-    assert next(messages) == (BINARY, b"a")
-    with pytest.raises(ProtocolError):
-        next(messages)
 
 
 def test_the_relay_cuts_off_an_end_that_does_not_read():

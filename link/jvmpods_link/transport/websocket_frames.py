@@ -29,22 +29,10 @@ def wrap(opcode: int, payload: bytes, *, from_client: bool) -> bytes:
 
 
 class Unwrapper:
-    """Finds the other side's messages in its bytes, however they are split."""
+    """Finds the relay's messages in its bytes, however they are split."""
 
-    def __init__(self, *, from_client: bool = False) -> None:
+    def __init__(self) -> None:
         self._bytes = bytearray()
-        self._flag, self._mask = (_MASKED, _BLANK_MASK) if from_client else (0, b"")
-
-    def lone(self, data: bytes) -> bytes | None:
-        """Return the payload if `data` is just one binary message, as most calls are. If not, `feed` it."""
-        if self._bytes or len(data) < _MEDIUM.size:
-            return None
-        first, code, size = _MEDIUM.unpack_from(data)
-        code ^= self._flag
-        mask_at, size = (_MEDIUM.size, size) if code == 126 else (_SHORT.size, code)
-        start = mask_at + len(self._mask)
-        whole = first == _FINAL | BINARY and code <= 126 and len(data) == start + size
-        return data[start:] if whole and data[mask_at:start] == self._mask else None
 
     def feed(self, data: bytes) -> None:
         self._bytes += data
@@ -53,26 +41,18 @@ class Unwrapper:
         """Yield each opcode and payload that is complete, or raise `ProtocolError`."""
         held = self._bytes
         while len(held) >= 2:
-            opcode, size = held[0] ^ _FINAL, held[1] ^ self._flag
+            opcode, size = held[0] ^ _FINAL, held[1]
             if opcode not in (BINARY, CLOSE, PING, PONG) or size & _MASKED:
-                raise ProtocolError(f"not a whole, binary WebSocket message from that side: {held[:2].hex()}")
-            mask_at = 2 + _WIDTHS.get(size, 0)
-            if len(held) < mask_at:
+                raise ProtocolError(f"not a whole, binary WebSocket message from a server: {held[:2].hex()}")
+            start = 2 + _WIDTHS.get(size, 0)
+            if len(held) < start:
                 return
-            if mask_at > 2:
-                size = int.from_bytes(held[2:mask_at])
+            if start > 2:
+                size = int.from_bytes(held[2:start])
             if size > MAX_FRAME:
                 raise ProtocolError(f"a frame is longer than {MAX_FRAME} bytes")
-            start = mask_at + len(self._mask)
             if len(held) < start + size:
                 return
             payload = bytes(memoryview(held)[start : start + size])
-            if self._flag and (mask := held[mask_at:start]) != _BLANK_MASK:
-                payload = _unmask(payload, mask)
             del held[: start + size]
             yield opcode, payload
-
-
-def _unmask(payload: bytes, mask: bytearray) -> bytes:
-    size = len(payload)
-    return (int.from_bytes(payload) ^ int.from_bytes((mask * (size // 4 + 1))[:size])).to_bytes(size)

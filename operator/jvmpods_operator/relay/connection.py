@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Callable
 from typing import Any
@@ -25,7 +24,7 @@ _BACKLOG_LIMIT = 4 * WINDOW
 class Connection:
     """Sending never waits, so messages keep the order of the decisions, and a slow end holds up nobody.
 
-    It writes to the transport itself: a task and a timer for each message would be most of its work.
+    aiohttp can send only from a coroutine, which may wait. So this writes to the transport itself.
     """
 
     def __init__(self, role: Role, uid: str, name: str, transport: asyncio.Transport) -> None:
@@ -71,9 +70,7 @@ class Connection:
     def close(self) -> None:
         self.closed = True
         self._watchdog.cancel()
-        # Early releases of Python 3.11, Debian 12's among them, raise if the transport has ended already.
-        with contextlib.suppress(AttributeError):
-            self._transport.abort()
+        self._transport.abort()
 
     def _check_silence(self) -> None:
         if (timeout := self.heard_at + SILENCE_LIMIT - time.monotonic()) > 0:

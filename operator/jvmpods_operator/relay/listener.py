@@ -10,13 +10,14 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 import structlog
+from aiohttp import web
 
 from jvmpods_operator.observability import metrics
-from jvmpods_operator.relay.tls_transport import TlsTransport, handshake
 
 log = structlog.get_logger()
 
 _HANDSHAKE_TIMEOUT = 5.0
+"""Seconds for each of the TLS handshake, the login and the TLS shutdown."""
 _PIPE_CHUNK = 64 * 1024
 
 
@@ -27,25 +28,25 @@ class Listener:
         self,
         host: str,
         port: int,
-        protocol: Callable[[], asyncio.Protocol],
+        server: web.Server,
         route: Callable[[], ssl.SSLContext | str | None],
     ) -> None:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self._socket = socket.create_server((host, port), family=family, backlog=4096)
         self._socket.setblocking(False)
         self._port = port
-        self._protocol = protocol
+        self._server = server
         self._route = route
         self._unreachable: str | None = None
         self._tasks: set[asyncio.Task[None]] = set()
-        self._unproven: dict[object, asyncio.TimerHandle] = {}
+        self._unproven: set[web.RequestHandler] = set()
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
         with self._socket:
             while True:
                 try:
-                    client, peer = await loop.sock_accept(self._socket)
+                    client, _ = await loop.sock_accept(self._socket)
                 except OSError as error:
                     log.warning("Cannot accept a connection", error=str(error))
                     await asyncio.sleep(0.1)
@@ -56,14 +57,11 @@ class Listener:
                     client.close()
                 else:
                     self._spawn(
-                        self._pipe(client, route)
-                        if isinstance(route, str)
-                        else self._serve(client, peer, route)
+                        self._pipe(client, route) if isinstance(route, str) else self._serve(client, route)
                     )
 
-    def proven(self, transport: object) -> None:
-        if timer := self._unproven.pop(transport, None):
-            timer.cancel()
+    def proven(self, handler: web.RequestHandler) -> None:
+        self._unproven.discard(handler)
 
     def close_pipes(self) -> None:
         for task in self._tasks:
@@ -79,24 +77,30 @@ class Listener:
         if not task.cancelled() and (error := task.exception()):
             log.error("Cannot serve a connection", exc_info=error)
 
-    async def _serve(self, client: socket.socket, peer: object, tls: ssl.SSLContext) -> None:
-        loop = asyncio.get_running_loop()
+    async def _serve(self, client: socket.socket, tls: ssl.SSLContext) -> None:
+        loop, handler = asyncio.get_running_loop(), self._server()
+        # Before the handshake, since a login that comes with its last bytes can be answered before we resume.
+        self._unproven.add(handler)
         try:
-            async with asyncio.timeout(_HANDSHAKE_TIMEOUT):
-                secure = await handshake(client, tls)
+            await loop.connect_accepted_socket(
+                lambda: handler,
+                client,
+                ssl=tls,
+                ssl_handshake_timeout=_HANDSHAKE_TIMEOUT,
+                ssl_shutdown_timeout=_HANDSHAKE_TIMEOUT,
+            )
         except OSError as error:
             # Not a warning: each TCP health check of a load balancer ends here.
             log.debug("A TLS handshake failed", error=repr(error))
             metrics.RELAY_REFUSALS.labels("handshake").inc()
-            return
-        transport = TlsTransport(secure, peer, self._protocol())
-        self._unproven[transport] = loop.call_later(_HANDSHAKE_TIMEOUT, self._cut_off, transport)
+        finally:
+            loop.call_later(_HANDSHAKE_TIMEOUT, self._cut_off_unless_proven, handler)
 
-    def _cut_off(self, transport: asyncio.Transport) -> None:
-        del self._unproven[transport]
-        if not transport.is_closing():
+    def _cut_off_unless_proven(self, handler: web.RequestHandler) -> None:
+        if handler in self._unproven and handler.transport is not None:
             metrics.RELAY_REFUSALS.labels("handshake").inc()
-            transport.abort()
+            handler.transport.abort()
+        self._unproven.discard(handler)
 
     async def _pipe(self, client: socket.socket, holder: str) -> None:
         loop = asyncio.get_running_loop()

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 
 import structlog
-from aiohttp import web
+from aiohttp import WSMessage, WSMsgType, web
 from aiohttp.typedefs import Handler
 from pydantic import ValidationError
 
 from jvmpods_api.models import Jar
 from jvmpods_link.protocol.constants import DUMP_PATH, JARS_PATH, LINK_PATH, Role
-from jvmpods_link.protocol.messages import ProtocolError, Report, decode
+from jvmpods_link.protocol.messages import MAX_FRAME, Kind, ProtocolError, Report, decode, kind_of
 from jvmpods_operator.kube.cache import Cache
 from jvmpods_operator.objects import Pod, Pool, SidecarReport, Task
 from jvmpods_operator.observability import metrics
@@ -20,7 +21,6 @@ from jvmpods_operator.relay.bodies import chunks, send_file
 from jvmpods_operator.relay.connection import Connection
 from jvmpods_operator.relay.jar_cache import CacheFull, JarCache
 from jvmpods_operator.relay.jar_files import CorruptUpload
-from jvmpods_operator.relay.link_reader import LinkReader
 from jvmpods_operator.relay.link_registry import LinkRegistry
 from jvmpods_operator.relay.thread_dumps import ThreadDumps
 
@@ -31,8 +31,8 @@ _JAR_TIMEOUT = 20.0
 
 class Routes:
     def __init__(self, cache: Cache, links: LinkRegistry, auth: Authenticator, jars: JarCache) -> None:
-        self.on_answered: Callable[[object], None] = lambda transport: None
-        """Called with the transport of each request that has proved who it is."""
+        self.on_answered: Callable[[web.RequestHandler], None] = lambda handler: None
+        """Called with the connection of each request that has proved who it is."""
         self.on_upload: Callable[[], None] = lambda: None
         self._cache = cache
         self._links = links
@@ -50,27 +50,46 @@ class Routes:
         return application
 
     async def identify(self, request: web.Request) -> tuple[Role, Task | Pod]:
-        caller = await self._auth.identify(request.headers, request.transport)
-        self.on_answered(request.transport)
+        # aiohttp has one task for each connection. uvloop's transports take no weak references.
+        caller = await self._auth.identify(request.headers, request.task)
+        self.on_answered(request.protocol)
         return caller
 
     async def _link(self, request: web.Request) -> web.StreamResponse:
         role, subject = await self.identify(request)
-        socket = web.WebSocketResponse(compress=False, timeout=1)
+        # Some releases of aiohttp refuse a message of exactly `max_msg_size`.
+        socket = web.WebSocketResponse(compress=False, autoping=False, max_msg_size=MAX_FRAME + 1, timeout=1)
         if (transport := request.transport) is None or transport.is_closing():
             return web.Response(status=400)
         await socket.prepare(request)
         connection = Connection(role, subject.uid, str(subject), transport)
-        reader = LinkReader(transport, connection, self._take_report)
         self._links.attach(connection)
         try:
-            await reader.ended
+            async for message in socket:
+                if connection.closed:
+                    break
+                self._take(connection, message)
         except (ProtocolError, ValidationError) as error:
             metrics.RELAY_REFUSALS.labels("frame").inc()
             log.warning("Cut off a connection", subject=str(subject), role=role.value, error=str(error)[:300])
         finally:
             self._links.detach(connection)
         return socket
+
+    def _take(self, connection: Connection, message: WSMessage) -> None:
+        if message.type is WSMsgType.BINARY:
+            if kind_of(message.data) in (Kind.NOTICE, Kind.REPORT):
+                self._take_report(connection, message.data)
+            elif connection.partner is not None:
+                connection.partner.send(message.data)
+                metrics.RELAY_BYTES.labels(connection.role).inc(len(message.data))
+        elif message.type is WSMsgType.PING:
+            connection.send(message.data, WSMsgType.PONG)
+        elif message.type is WSMsgType.ERROR:
+            raise ProtocolError(str(message.data))
+        elif message.type is WSMsgType.TEXT:
+            raise ProtocolError("a link carries no text messages")
+        connection.heard_at = time.monotonic()
 
     def _take_report(self, connection: Connection, message: bytes) -> None:
         frame = decode(message)
@@ -83,7 +102,7 @@ class Routes:
 
     async def _dump(self, request: web.Request) -> web.Response:
         task = self._dumps.identify(request.headers)
-        self.on_answered(request.transport)
+        self.on_answered(request.protocol)
         return web.Response(body=await self._dumps.fetch(task), content_type="text/plain")
 
     async def _put(self, request: web.Request) -> web.Response:
