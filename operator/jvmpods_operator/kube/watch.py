@@ -1,6 +1,6 @@
 """Keeps the cache current. kopf's watches bring changes at once; periodic lists mend what they miss.
 
-docs/architecture.md says why kopf does no more than this, and tests/unit/test_kopf_limits.py shows it.
+docs/architecture.md says why kopf does no more than this.
 """
 
 from __future__ import annotations
