@@ -107,17 +107,13 @@ class PodRecipe(SpecModel):
     @cached_property
     def key(self) -> str:
         """Equal keys mean interchangeable pods."""
-        sent = [jar.sha256 for jar in self.sent_jars]
-        return digest(self.former_key, sent, length=20) if sent else self.former_key
-
-    @cached_property
-    def former_key(self) -> str:
-        """Leaves out the SHA-256 of sent JARs. The first release's pools and pods still carry it."""
         # Without defaults, so that a field added in a later release leaves existing keys alone.
         recipe = self.model_dump(
             mode="json", exclude_defaults=True, exclude={"jars": {"__all__": {"sha256"}}}
         )
-        return digest(recipe, length=20)
+        # In two steps, since stored pools and durable tasks hold this value.
+        key, sent = digest(recipe, length=20), [jar.sha256 for jar in self.sent_jars]
+        return digest(key, sent, length=20) if sent else key
 
     @property
     def termination_grace_seconds(self) -> int:

@@ -113,15 +113,12 @@ class Pool(KubeObject):
         self.status = _read(PoolStatus, body.get("status") or {})[0] or PoolStatus()
 
     @property
-    def pod_label(self) -> str:
-        """The key on its members. A pool that has its recipe's former key for a name stays with that."""
-        if self.spec is None:
-            return ""
-        recipe = self.spec.pod
-        return recipe.former_key if self.name == names.pool_name(recipe.former_key) else recipe.key
+    def key(self) -> str:
+        """Of its recipe, and so on its members."""
+        return self.spec.pod.key if self.spec else ""
 
-    def serves(self, recipe: PodRecipe) -> bool:
-        return self.spec is not None and self.spec.pod.key == recipe.key
+    def index_keys(self) -> list[tuple[str, ...]]:
+        return [*super().index_keys(), ("key", self.namespace, self.key)]
 
 
 class Pod(KubeObject):
@@ -173,7 +170,7 @@ class Pod(KubeObject):
 
     def built_from(self, recipe: PodRecipe) -> bool:
         """The CRDs cannot keep every part of a spec from changing, so a pod may be of an earlier one."""
-        return self.labels.get(names.POOL_LABEL) in (recipe.key, recipe.former_key)
+        return self.labels.get(names.POOL_LABEL) == recipe.key
 
     def terminated(self, container: str) -> Json | None:
         return self.states.get(container, {}).get("terminated")
@@ -221,7 +218,6 @@ class SidecarReport(Model):
     detach_timeout: float | None = Field(default=None, ge=0, le=MAX_SECONDS)
     output_waiting: bool = False
     output_held: bool = False
-    dumps_threads: bool = False
     class_archive: bool = False
 
 

@@ -65,5 +65,3 @@ def test_objects_stored_by_the_first_release_open_whole(cluster, namespace, task
     for part, model in zip(("spec", "status"), MODELS[stored["kind"]], strict=True):
         assert stored[part].items() <= served[part].items()
         assert stored[part].keys() <= model.model_validate(served[part]).dump().keys()
-    if stored["kind"] == "JvmPool":
-        assert name == f"warm-{PoolSpec.model_validate(served['spec']).pod.former_key}"

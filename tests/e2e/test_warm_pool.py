@@ -10,7 +10,6 @@ from devenv.probe import steps
 from devenv.site import QUICK_JVM, start_record
 from devenv.waiting import wait_for
 from jvmpods_api import names
-from jvmpods_api.models import PodRecipe
 
 VALUES = {"warm": {"maxPods": 3}}
 POOLS = "jvmpools.jvmpods.dev"
@@ -123,12 +122,12 @@ def test_the_idle_pods_of_a_pool_that_is_deleted_without_them_go(site):
 
 
 @pytest.mark.slow
-def test_a_pool_of_the_first_release_serves_the_same_bytes_and_no_others(site, tmp_path):
+def test_a_pool_that_is_named_after_an_older_key_serves_the_same_bytes_and_no_others(site, tmp_path):
     jar = probe.write_jar(tmp_path / "probe.jar", stamp="FIRST-BYTES")
     site.run(bundle=tmp_path, warm_pods=1)
     (pool,) = wait_for(site.release.pools, "the pool")
     site.cluster.kubectl("delete", POOLS, "--all", "--cascade=foreground", "-n", site.namespace)
-    name = names.pool_name(PodRecipe.model_validate(pool["spec"]["pod"]).former_key)
+    name = names.pool_name("0" * 20)
     site.cluster.create({**pool, "metadata": {"name": name}}, site.namespace)
     (idle,) = site.wait_until_warm(1)
     assert start_record(site.run(bundle=tmp_path, warm_pods=1))["pod"] == idle

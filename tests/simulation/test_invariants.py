@@ -43,7 +43,7 @@ def nothing(*_):
 
 # The invariant that must then break, and what is taken out of the operator.
 DEFECTS = {
-    "key without SHA-256": ("other JARs", [(PodRecipe, "key", property(lambda recipe: recipe.former_key))]),
+    "key without SHA-256": ("other JARs", [(PodRecipe, "key", property(lambda recipe: "f" * 20))]),
     "fence in one namespace": ("two tries", [(tasks.TaskController, "_other_tries", same_namespace_only)]),
     "fence without a wait": (
         "two tries",

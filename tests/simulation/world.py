@@ -11,7 +11,7 @@ from structlog.testing import capture_logs
 
 from devenv.jvm_tasks import manifest
 from jvmpods_api import names
-from jvmpods_api.models import Json, PodRecipe
+from jvmpods_api.models import Json
 from jvmpods_operator.settings import Policy, Settings
 from tests.simulation import faults
 from tests.simulation.api_server import ApiServer, Key
@@ -152,8 +152,8 @@ class World:
         return {**spec, "pod": recipe, "warm": pool_request if self._warm else None}
 
     def _store_former_pool(self) -> None:
-        """Under the name that the first release gave it, which both versions of the JAR share."""
+        """Under a name that is not its recipe's key, as the first release left them."""
         recipe = self._recipe("a" * 64)
-        name = names.pool_name(PodRecipe.model_validate(recipe).former_key)
+        name = names.pool_name("0" * 20)
         spec = {"replicas": 2, "idleTimeoutSeconds": 15, "lineage": _LINEAGE, "pod": recipe}
         self.server.create(("jvmpools", "one", name), {"spec": spec})

@@ -45,17 +45,12 @@ def test_an_operator_without_the_route_is_version_skew():
         fetch(web.Application())
 
 
-def test_an_older_sidecar_is_version_skew():
-    with pytest.raises(LaunchError, match="VersionSkew: The pod's sidecar is too old"):
-        fetch(relay(stage="ready"))
-
-
 def test_a_task_that_ends_meanwhile_is_not_waited_for():
     with pytest.raises(click.ClickException, match="it ended"):
-        fetch(relay(stage="ready", dumps_threads=True))
+        fetch(relay(stage="ready"))
 
 
 def test_a_secret_without_its_annotation_is_refused(monkeypatch):
     monkeypatch.setitem(_fetch.__globals__, "_RETRY_TIMEOUT", 0)
     with pytest.raises(click.ClickException, match="401"):
-        fetch(relay(stage="ready", dumps_threads=True), "another")
+        fetch(relay(stage="ready"), "another")

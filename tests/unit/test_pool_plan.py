@@ -45,7 +45,6 @@ MEMBERS = {
     "past its age": (member(age=901), {}, True),
     "about to be claimed": (member(age=3601), {"chosen": frozenset("a"), "unused_for": 3601}, False),
     "of an earlier spec": (member(key="other"), {}, True),
-    "of the first release": (member(key=RECIPE.former_key), {}, False),
     "refused": (member(), {"refusal": REFUSED}, True),
     "over the cap": (member(), {"room": -1}, True),
     "dead": (member(DEAD), {}, True),
@@ -113,9 +112,8 @@ def test_only_an_early_expiry_makes_a_pool_back_off(max_age, last_failure):
     assert (len(made.to_delete), made.failure and made.failure.reason) == (1, last_failure)
 
 
-@pytest.mark.parametrize("key", [RECIPE.key, RECIPE.former_key], ids=["new", "of the first release"])
-def test_a_pool_selects_its_pods_by_the_key_in_its_name(key):
-    assert f"pool-key={key}," in plan(of=pool(name=names.pool_name(key))).status.selector
+def test_a_pool_selects_its_pods_by_its_recipes_key_whatever_its_name():
+    assert f"pool-key={RECIPE.key}," in plan(of=pool(name=names.pool_name("0" * 20))).status.selector
 
 
 def test_a_deeply_nested_template_gets_a_reason():

@@ -85,7 +85,7 @@ CASES = {
     "handed over just now": (
         {**READY, "since": at(-0.5)},
         {"pod_state": pod_state(link(used=True)), "worker": PROXY},
-        IS_READY,
+        RUNS,
     ),
     "ping answered": (WARM, {"pod_state": pod_state(link())}, IS_READY),
     "ping unanswered": (WARM, {"pod_state": UNANSWERED}, REPLACED),

@@ -64,7 +64,7 @@ class PodWriter:
     async def create_for_pool(
         self, pool: Pool, recipe: PodRecipe, name: str, check: Check
     ) -> Diagnosis | None:
-        ownership = {"labels": {names.POOL_LABEL: pool.pod_label}, "ownerReferences": [_owner(pool)]}
+        ownership = {"labels": {names.POOL_LABEL: pool.key}, "ownerReferences": [_owner(pool)]}
         return await self._create(pool, name, recipe, merge(idle_metadata(), ownership), check)
 
     async def claim(self, pod: Pod, task: Task, spec: TaskSpec) -> None:

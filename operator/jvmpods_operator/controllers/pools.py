@@ -19,9 +19,8 @@ from jvmpods_operator.controllers.context import Context
 from jvmpods_operator.controllers.workqueue import WorkQueue, back_off
 from jvmpods_operator.diagnosis.start import diagnose_start
 from jvmpods_operator.objects import Pod, PodState, Pool, Task
-from jvmpods_operator.plan.burst import burst_start, delays_refill
 from jvmpods_operator.plan.policy import check_recipe
-from jvmpods_operator.plan.pool import PoolFacts, PoolPlan, is_fresh, plan_pool, worth_writing
+from jvmpods_operator.plan.pool import PoolFacts, PoolPlan, is_fresh, plan_pool
 
 log = structlog.get_logger()
 
@@ -38,9 +37,6 @@ class _Memory:
     wanted: PoolSpec | None = None
     last_used: datetime | None = None
     refill_at: float = 0.0
-    burst_began: datetime | None = None
-    stale_since: float | None = None
-    """Since when the status has been out of date."""
     last_failure: Diagnosis | None = None
     failures: int = 0
     retry_at: float = 0.0
@@ -72,10 +68,12 @@ class PoolController:
             self._pod_changed(pod)
 
     def find(self, namespace: str, recipe: PodRecipe) -> Pool | None:
-        """A name proves nothing: other JARs share the former key, and a spec may have been changed."""
-        keys = (recipe.key, recipe.former_key)
-        pools = (self._cache.pools.named(namespace, names.pool_name(key)) for key in keys)
-        return next((pool for pool in pools if pool and pool.serves(recipe)), None)
+        """By its spec, which may have been changed, and not by its name, which may be from an older key.
+
+        Such a pool goes on: its pods with another key are replaced like any others that are out of date.
+        """
+        pools = self._cache.pools.find("key", namespace, recipe.key)
+        return min(pools, key=lambda pool: (pool.created, pool.name), default=None)
 
     def request(self, namespace: str, spec: TaskSpec, pool_request: PoolRequest) -> None:
         pool = self.find(namespace, spec.pod)
@@ -143,16 +141,10 @@ class PoolController:
                 del self._memory[key]
             return None
         plan = plan_pool(pool, self._facts(pool, memory))
-        memory.burst_began = self._burst_start(pool, memory)
-        if plan.create and pool.spec and not delays_refill(memory.burst_began, datetime.now(UTC)):
+        if plan.create and pool.spec:
             await self._add_member(pool, pool.spec, memory)
         await self._apply_plan(pool, plan, memory)
         return _TICK
-
-    def _burst_start(self, pool: Pool, memory: _Memory) -> datetime | None:
-        busy = self._cache.pods.find("busy", pool.namespace, pool.spec.pod.key if pool.spec else "")
-        tasks = filter(None, (self._cache.tasks.get(pod.task_uid) for pod in busy))
-        return burst_start(tasks, memory.burst_began, datetime.now(UTC))
 
     async def _apply(self, key: _Key, wanted: PoolSpec) -> None:
         api, (namespace, name) = self._context.api, key
@@ -160,7 +152,7 @@ class PoolController:
         metadata = {"annotations": {names.REQUESTED_ANNOTATION: json.dumps(sizes)}}
         pool = self._cache.pools.named(namespace, name)
         try:
-            if pool and not pool.serves(wanted.pod):
+            if pool and pool.key != wanted.pod.key:
                 # Its spec has been changed, and it would keep the name for as long as tasks ask for it.
                 await api.delete(Resource.POOLS, pool)
                 self._cache.pools.remove(pool)
@@ -181,8 +173,7 @@ class PoolController:
     def _facts(self, pool: Pool, memory: _Memory) -> PoolFacts:
         context, now = self._context, datetime.now(UTC)
         members = tuple(map(context.links.observe, self._members(pool)))
-        keys = {pool.pod_label, pool.spec.pod.key} if pool.spec else set()
-        busy = [pod for key in keys for pod in self._cache.pods.find("busy", pool.namespace, key)]
+        busy = self._cache.pods.find("busy", pool.namespace, pool.key)
         if any(map(_has_booted, members)):
             memory.last_failure = None
             if any((now - pod_state.pod.created).total_seconds() > _PROVEN_AFTER for pod_state in members):
@@ -252,12 +243,10 @@ class PoolController:
         for pod in plan.to_delete:
             if pod.uid not in context.chosen.values():
                 await context.pods.delete(pod)
-        now = time.monotonic()
-        memory.stale_since = None if plan.status == pool.status else memory.stale_since or now
         if plan.delete_pool:
             await context.api.delete(Resource.POOLS, pool)
             self._cache.pools.remove(pool)
-        elif worth_writing(pool.status, plan.status, now - (memory.stale_since or now)):
+        elif plan.status != pool.status:
             written = await context.write_status(self._cache.pools, Resource.POOLS, pool, plan.status)
             if written and plan.status.reason and plan.status.reason != pool.status.reason:
                 context.events.transition(pool, Reason(plan.status.reason), plan.status.message or "")

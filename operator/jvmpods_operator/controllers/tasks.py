@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,20 +10,17 @@ from jvmpods_api import names
 from jvmpods_api.kube.resources import Resource
 from jvmpods_api.models import Phase, Purpose, Start, TaskSpec, TaskStatus
 from jvmpods_api.reasons import Diagnosis, Reason
-from jvmpods_link.protocol.constants import Topic
 from jvmpods_operator.controllers.context import Context
 from jvmpods_operator.controllers.pools import PoolController
 from jvmpods_operator.controllers.ticks import Ticks
 from jvmpods_operator.controllers.workqueue import WorkQueue, back_off
 from jvmpods_operator.objects import Pod, Task
 from jvmpods_operator.observability import metrics
-from jvmpods_operator.plan.first_status import first_status_delay
 from jvmpods_operator.plan.policy import check_recipe
 from jvmpods_operator.plan.task import plan_task
-from jvmpods_operator.plan.task_facts import Step, TaskFacts, TaskPlan
+from jvmpods_operator.plan.task_facts import Step, TaskFacts
 from jvmpods_operator.relay.ca_rotation import CaRotator
 
-_STEPS_TO_A_POD = (Step.CREATE_POD, Step.CLAIM_POD)
 _ANSWER_LIFETIME = 1.0
 """Seconds for which a sign of life counts. A slow claim needs a new one."""
 
@@ -42,14 +38,6 @@ class _Memory:
     refusals: int = 0
     create_at: float = 0.0
     warmed: bool = False
-    unwritten: TaskStatus | None = None
-    """A first status that has been put off. It counts until one is written."""
-
-
-def _with_status(task: Task, status: TaskStatus) -> Task:
-    changed = copy.copy(task)
-    changed.status = status
-    return changed
 
 
 class TaskController:
@@ -88,62 +76,30 @@ class TaskController:
         if (task := self._cache.tasks.get(uid)) is None:
             return None
         memory = self._memory_of(task)
-        known = _with_status(task, memory.unwritten) if memory.unwritten and not task.status.reason else task
         watched = not task.status.phase.terminal or task.status.fenced_until
-        if known.status.pod_uid and watched and self._pod_of(known) is None:
+        if task.status.pod_uid and watched and self._pod_of(task) is None:
             # Only a live read may say that a pod is lost.
-            await self._context.pods.read(task.namespace, known.status.pod_name or "")
-        plan = self._plan(known, memory)
-        if plan.step in _STEPS_TO_A_POD and known.status.reason is None:
-            plan = await self._pod_first(task, plan, memory)
-        if task.status.reason is None and (delay := self._put_off_first_status(task, plan, memory)):
-            return delay
+            await self._context.pods.read(task.namespace, task.status.pod_name or "")
+        self._ping_warm_pod(task.status, memory)
+        plan = plan_task(task, self._facts(task, memory))
+        self._ping_warm_pod(plan.status, memory)
         if task.status.phase is Phase.READY and plan.status.phase is Phase.PENDING and task.status.pod_uid:
             self._context.links.retire(task.status.pod_uid)
         self._context.chosen.pop(uid, None)
         if plan.step is Step.CLAIM_POD and plan.status.pod_uid:
             self._context.chosen[uid] = plan.status.pod_uid
-        if task.status.phase is Phase.PENDING and plan.status.phase is Phase.READY:
-            self._context.links.tell_launcher(uid, Topic.JVM_READY)
         if plan.status != task.status:
             written = await self._context.write_status(self._cache.tasks, Resource.TASKS, task, plan.status)
             if written is None:
                 return 0.05
             self._announce(task, plan.status, memory)
-            task, memory.unwritten = written, None
+            task = written
         self._context.links.update_worker(task)
         for pod in plan.to_delete:
             await self._context.pods.delete(pod)
         await self._take_step(plan.step, task, memory)
         self._request_pool(task, memory)
-        return 0.25 if plan.step in _STEPS_TO_A_POD else plan.wake_in
-
-    def _plan(self, task: Task, memory: _Memory) -> TaskPlan:
-        self._ping_warm_pod(task.status, memory)
-        plan = plan_task(task, self._facts(task, memory))
-        self._ping_warm_pod(plan.status, memory)
-        return plan
-
-    async def _pod_first(self, task: Task, plan: TaskPlan, memory: _Memory) -> TaskPlan:
-        """Spares a first pod the wait for a status. After a restart, `_facts` finds that pod by its owner."""
-        ahead = _with_status(task, plan.status)
-        # Or a worker would blame a missing operator for writes that fail.
-        self._context.links.update_worker(ahead)
-        if plan.status.pod_uid:
-            self._context.chosen[task.uid] = plan.status.pod_uid
-            self._request_pool(task, memory)
-        if plan.step is Step.CLAIM_POD or self._pod_of(ahead) is None:
-            await self._take_step(plan.step, ahead, memory)
-        return self._plan(ahead, memory)
-
-    def _put_off_first_status(self, task: Task, plan: TaskPlan, memory: _Memory) -> float:
-        """Return for how long. The worker is told at once, or in an outage it would find no operator."""
-        links = self._context.links
-        if delay := first_status_delay(plan, links.worker(task), time.monotonic() - memory.first_seen):
-            memory.unwritten = plan.status
-            links.update_worker(_with_status(task, plan.status))
-            self._request_pool(task, memory)
-        return delay
+        return 0.25 if plan.step in (Step.CREATE_POD, Step.CLAIM_POD) else plan.wake_in
 
     def _memory_of(self, task: Task) -> _Memory:
         memory = self._memory.setdefault(task.uid, _Memory(time.monotonic()))
@@ -170,12 +126,6 @@ class TaskController:
         # A probe is there to prove that a pod can start now.
         may_claim = spec is not None and (spec.purpose is Purpose.PARSE or spec.warm is not None)
         grace = self._context.settings.worker_grace_seconds
-        owned = [other for other in self._cache.pods.find("owner", task.uid) if other is not pod]
-        first = next((other for other in owned if task.status.reason is None and not other.delete_by), None)
-        warm_pod = self._pools.pick_warm_pod(pool, task, now) if pool and may_claim else None
-        if first:
-            # The planner gives a cold one the same name again.
-            warm_pod = None if first.name == names.cold_pod_name(task.name, 0) else first
         return TaskFacts(
             now=now,
             relay=self._ca_rotator.contact.model_copy(update={"worker_grace_seconds": grace}),
@@ -183,9 +133,9 @@ class TaskController:
             worker_grace=grace,
             refusal=memory.refusal,
             pod_state=self._context.links.observe(pod) if pod else None,
-            extra_pods=tuple(other for other in owned if other is not first),
+            extra_pods=tuple(other for other in self._cache.pods.find("owner", task.uid) if other is not pod),
             create_refusal=memory.create_refusal,
-            warm_pod=warm_pod,
+            warm_pod=self._pools.pick_warm_pod(pool, task, now) if pool and may_claim else None,
             pool=pool,
             other_tries=tuple(self._other_tries(task)) if choosing or (spec and spec.durable) else (),
             orphaned_tries=tuple(self._orphaned_tries(task)) if choosing else (),

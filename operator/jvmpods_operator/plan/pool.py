@@ -13,7 +13,6 @@ from jvmpods_operator.objects import Pod, PodState, Pool
 from jvmpods_operator.plan.conditions import MAX_MESSAGE, conditions
 
 _MAX_STARTING = 4
-_BUSY_DELAY = 1.0
 _UNREADY_LIMIT = 300.0
 _REDIAL_TIMEOUT = 30.0
 _SHORT_MAX_AGE = 30.0
@@ -90,13 +89,6 @@ def plan_pool(pool: Pool, facts: PoolFacts) -> PoolPlan:
     return PoolPlan(_status(pool, facts, diagnosis, len(kept), ready), create, to_delete, failure)
 
 
-def worth_writing(written: PoolStatus, status: PoolStatus, stale_for: float) -> bool:
-    """Nothing waits for `busy`, so a short task need not cost a write for that alone."""
-    if stale_for < _BUSY_DELAY:
-        status = status.model_copy(update={"busy": written.busy})
-    return status != written
-
-
 def _abandoned(spec: PoolSpec, facts: PoolFacts) -> bool:
     unused_for = (facts.now - facts.last_used).total_seconds()
     return unused_for >= spec.idle_timeout_seconds or (facts.superseded and unused_for >= SUPERSEDED_AFTER)
@@ -156,7 +148,7 @@ def _status(pool: Pool, facts: PoolFacts, diagnosis: Diagnosis, replicas: int, r
         replicas=replicas,
         ready=ready,
         busy=facts.busy,
-        selector=f"{names.POOL_LABEL}={pool.pod_label},{names.ROLE_LABEL}={names.IDLE}",
+        selector=f"{names.POOL_LABEL}={pool.key},{names.ROLE_LABEL}={names.IDLE}",
         reason=diagnosis.reason.value,
         message=diagnosis.message[:MAX_MESSAGE],
         last_used=facts.last_used,

@@ -1,8 +1,7 @@
 """The life of a JvmTask, up to its final phase.
 
-Each pass decides from the status and the present facts alone. A task's first pod is known by its owner, and
-a later one's name is written to the status beforehand. So a restart between any two writes leads to the
-same end.
+A plan follows from the status and the facts that it is given. A pod's name is in the status before the pod is
+created or claimed, so a restart between any two writes leads to the same end.
 """
 
 from __future__ import annotations
@@ -28,8 +27,6 @@ MAX_PODS_LOST = 3
 _MAX_WARM_LOST = 2
 """Warm pods often share a node, so the task then starts cold and keeps some of its allowance."""
 _PING_TIMEOUT = 2.0
-_RUNNING_DELAY = 1.0
-"""Nobody waits for that phase, so the JVM gets the CPU first, and a very short task saves the write."""
 _BACKSTOP = 30.0
 """The worker enforces `launch_timeout` itself. We do so this much later, in case it does not."""
 
@@ -130,9 +127,6 @@ class _Planner(StatusPlanner):
                 return self._finish(replaced)
             calm = calm and (self._facts.worker.connected or detached)
         status = self._with(diagnosis, Phase.RUNNING, node=pod_state.pod.node, **hold._asdict())
-        ready_for = (self._facts.now - (self._status.since or self._task.created)).total_seconds()
-        if self._status.phase is Phase.READY and not spec.durable and 0 <= ready_for < _RUNNING_DELAY:
-            return TaskPlan(self._status, wake_in=_RUNNING_DELAY - ready_for)
         return TaskPlan(status, wake_in=timeout if calm else min(timeout, TICK))
 
     def _launch(self, spec: TaskSpec) -> TaskPlan:

@@ -41,10 +41,7 @@ class Step(Enum):
 
 @dataclass(frozen=True)
 class TaskPlan:
-    """The status is written first. If that fails, nothing else is done.
-
-    A task's first status is the exception: it follows its pod, and may be put off by `first_status_delay`.
-    """
+    """The status is written first. If that fails, nothing else is done."""
 
     status: TaskStatus
     step: Step | None = None

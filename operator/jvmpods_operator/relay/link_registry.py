@@ -113,14 +113,7 @@ class LinkRegistry:
         if state is not None and state.connection is connection and report != state.report:
             state.report, state.reported_at = report, time.monotonic()
             self._stop_if_deleted_while_booting(connection.uid)
-            if report.stage == Stage.BOOTING and (pod := self._cache.pods.get(connection.uid)):
-                self.tell_launcher(pod.task_uid, Topic.JVM_BOOTING)
             self.on_pod_change(connection.uid)
-
-    def tell_launcher(self, task_uid: str | None, topic: Topic) -> None:
-        """A hint that lets a worker begin its next step. One that misses it waits for the status."""
-        if (worker := self._connection(task_uid)) and worker.role is Role.LAUNCHER:
-            worker.notify(topic)
 
     def ping(self, pod_uid: str) -> None:
         """Ask a sidecar for a sign of life. The connection of a dead node looks open for a while."""

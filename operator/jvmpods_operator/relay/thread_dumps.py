@@ -77,6 +77,4 @@ class ThreadDumps:
         sidecar, report = found
         if report.stage != Stage.READY:
             raise Denied(409, "dump", "it is not running")
-        if not report.dumps_threads:
-            raise Denied(426, "version", "the pod's sidecar is too old")
         return sidecar
