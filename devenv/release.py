@@ -86,18 +86,13 @@ class Release:
             **extra,
         }
 
-    def bypass_forwarder(self) -> Object:
+    def bypass_forwarder(self) -> None:
         """Let workers and new pods reach the relay with no process in between, as kube-proxy's rules do.
 
-        That lasts as long as the operator's pod. Return the kwargs that still lead through the forwarder.
+        That lasts as long as the operator's pod.
         """
-        pod_ip, forwarder_ip = self.cluster.node.bypass_forwarder(self.namespace, self.name, _RELAY_PORT)
+        pod_ip, _ = self.cluster.node.bypass_forwarder(self.namespace, self.name, _RELAY_PORT)
         self.relay_address = f"{pod_ip}:{_RELAY_PORT}"
-        alias = {"ip": forwarder_ip, "hostnames": [f"{self.name}.{self.namespace}.svc"]}
-        return {
-            "relay_url": f"wss://{forwarder_ip}:{_RELAY_PORT}",
-            "pod_template": {"spec": {"hostAliases": [alias]}},
-        }
 
     def helm(self, *args: Any, **options: Any) -> str:
         return self.cluster.helm(*args, f"--namespace={self.namespace}", **options)

@@ -140,11 +140,6 @@ def time_reads(variable: str, count: int, key: str = "read_micros") -> Step:
     return {"op": "time_reads", "variable": variable, "count": count, "key": key}
 
 
-def time_turns(variable: str, port_variable: str, key: str = "read_micros") -> Step:
-    """As `time_reads`, with one read for each turn that `benchmarks.call_turns` gives at that port."""
-    return {"op": "time_turns", "variable": variable, "port_variable": port_variable, "key": key}
-
-
 def report(what: Fact) -> Step:
     """Push a fact about the JVM, under its own name."""
     return {"op": "report", "what": what, "key": what}

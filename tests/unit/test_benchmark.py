@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from benchmarks import guards, publish
+from benchmarks import guards, pages, publish
 from benchmarks.__main__ import PARTS
 from benchmarks.result import Recorder
 
@@ -77,3 +77,10 @@ def test_a_failure_fails_a_part_that_has_no_guard_and_names_no_folder(path):
 def test_the_docs_show_the_published_result():
     for path, text in publish.documents(json.loads(publish.PUBLISHED.read_text())).items():
         assert path.read_text() == text, f"{path.name} is out of date: run `make bench-docs`"
+
+
+def test_the_soak_beside_a_result_is_published_with_it_and_its_failure_shows(path):
+    record(path, AT_THE_LIMITS)
+    published = publish.to_publish(path)["soak"]
+    path.with_name("soak.json").write_text(json.dumps({**published, "ran_twice": 2}))
+    assert "`ran_twice` was 2" in " ".join(pages.soak(publish.to_publish(path)).split())

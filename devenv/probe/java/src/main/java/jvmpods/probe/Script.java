@@ -61,9 +61,6 @@ final class Script {
       case "time_large":
         Traffic.timeLarge(session, step);
         break;
-      case "time_turns":
-        Traffic.timeTurns(session, step);
-        break;
       case "time_reads":
         Traffic.timeReads(session, step);
         break;

@@ -2,13 +2,9 @@ package jvmpods.probe;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import java.math.BigInteger;
-import java.net.InetAddress;
-import java.net.Socket;
 import java.nio.charset.StandardCharsets;
 import java.security.MessageDigest;
-import java.util.ArrayList;
 import java.util.Base64;
-import java.util.List;
 import java.util.Random;
 
 /** Steps that put load on the comm socket. */
@@ -61,21 +57,6 @@ final class Traffic {
       Thread.sleep(step.get("pause_millis").asLong());
     } while (!step.get("value").asText().equals(session.variable(step.get("variable").asText())));
     session.push(step.get("key").asText(), count);
-  }
-
-  static void timeTurns(Session session, JsonNode step) throws Exception {
-    int port = Integer.parseInt(session.variable(step.get("port_variable").asText()));
-    List<Long> micros = new ArrayList<>();
-    try (Socket turns = new Socket(InetAddress.getLoopbackAddress(), port)) {
-      turns.getOutputStream().write(0);
-      while (turns.getInputStream().read() >= 0) {
-        long start = System.nanoTime();
-        session.variable(step.get("variable").asText());
-        micros.add((System.nanoTime() - start) / 1000);
-        turns.getOutputStream().write(0);
-      }
-    }
-    session.push(step.get("key").asText(), micros);
   }
 
   static void timeReads(Session session, JsonNode step) throws Exception {
