@@ -87,13 +87,14 @@ def test_a_connection_is_given_away_only_if_it_can_take_another_request(relay):
     "reply",
     [
         *(WHOLE[:end] for end in (0, 11, 20, -1)),
+        WHOLE.replace(b"jar", b"war"),
         b"SSH-2.0\r\n",
         b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nxyz\r\n",
         b"HTTP/1.1 200 OK\r\n" + b"A: b\r\n" * 200 + WHOLE,
     ],
     ids=len,
 )
-def test_an_answer_that_is_cut_short_or_malformed_leaves_no_file(relay, tmp_path, reply):
+def test_an_answer_that_is_cut_short_altered_or_malformed_leaves_no_file(relay, tmp_path, reply):
     relay.replies.append(reply)
     with pytest.raises(ConnectionError), Client(relay) as client:
         transfer.download(client, DIGEST, str(tmp_path / "a.jar"))
