@@ -209,24 +209,25 @@ def phase_of(jvm_task):
 
 
 def start_without_ready(site, api, **options):
-    """Return a task that Airflow has started, whose JvmTask cannot become Ready until `api.reset`."""
+    """Return a task whose JVM has booted, but whose JvmTask cannot become Ready until `api.reset`."""
+    refused = []
 
     def conflicting(body):
         patch = json.loads(body)
         if patch["status"].get("phase") == "Ready":
             patch["metadata"]["resourceVersion"] = "1"
+            refused.append(patch)
         return json.dumps(patch).encode()
 
     api.inject("^PATCH .*/jvmtasks/.*/status", times=math.inf, rewrite=conflicting)
-    task = site.start([steps.write("ran")], **options).wait_until_running()
-    # A quick pod has no status before Ready.
+    task = site.start([steps.write("ran")], **options)
+    wait_for(lambda: refused, "a write of Ready")
     assert [phase_of(found) for found in site.jvm_tasks_of(task)] == ["Pending"]
     return task
 
 
-def test_a_task_that_airflow_has_started_waits_until_ready_is_written(site, api):
+def test_a_task_waits_until_ready_is_written(site, api):
     task = start_without_ready(site, api)
-    task.wait_for_log("PodStarting")
     assert task.events("task.stdout") == []
     api.reset()
     assert (task.wait().state, task.events("task.stdout")) == ("success", ["ran"]), task.describe()
@@ -257,9 +258,10 @@ def test_a_reason_that_no_retry_can_mend_still_fails_it_without_one(site, api):
     assert task.wait().state == "failed", task.describe()
 
 
-def test_clearing_it_ends_its_launch(site, api):
+def test_clearing_it_keeps_it_from_running(site, api):
     task = start_without_ready(site, api)
     task.clear()
+    api.reset()
     assert task.wait().events("task.stdout") == []
     wait_for(lambda: not site.pods_of(task), "the pod to go")
 
