@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
 import stat
+import tempfile
 import time
 from pathlib import Path
-
-from jvmpods_coordinator.temp_folder import temp_root
 
 LIFETIME = 24 * 3600
 _SWEEP_INTERVAL = 600
 
 
 def recall(key: str) -> tuple[bytes, float] | None:
-    """Return what was kept, and its age in seconds."""
+    """Return what was kept, and its age in seconds. A crash may have left a file empty or cut short."""
     with contextlib.suppress(OSError), (_folder() / key).open("rb") as file:
         age = time.time() - os.fstat(file.fileno()).st_mtime
-        if age < LIFETIME:
-            return file.read(), age
+        checksum, _, value = file.read().partition(b"\n")
+        if age < LIFETIME and checksum == _checksum(value):
+            return value, age
     return None
 
 
@@ -27,9 +28,13 @@ def keep(key: str, value: bytes) -> None:
     with contextlib.suppress(OSError):
         folder = _folder()
         partial = folder / f"{key}.{os.getpid()}"
-        partial.write_bytes(value)
+        partial.write_bytes(_checksum(value) + b"\n" + value)
         partial.replace(folder / key)
         _sweep(folder)
+
+
+def _checksum(value: bytes) -> bytes:
+    return hashlib.sha256(value).hexdigest().encode()
 
 
 def _sweep(folder: Path) -> None:
@@ -44,8 +49,11 @@ def _sweep(folder: Path) -> None:
 
 
 def _folder() -> Path:
-    folder = Path(temp_root(), f"jvmpods-cache-{os.getuid()}")
-    folder.mkdir(mode=0o700, exist_ok=True)
+    # The 2 is the format's, since workers of two releases may share a machine.
+    folder = Path(tempfile.gettempdir(), f"jvmpods-cache-2-{os.getuid()}")
+    # A cleaner may have removed the parent since Python chose it.
+    for each in (folder.parent, folder):
+        each.mkdir(mode=0o700, parents=True, exist_ok=True)
     found = folder.lstat()
     # Whoever could write here could put Dags into Airflow.
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:

@@ -5,14 +5,17 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from datetime import timedelta
+from typing import Any
 
 from airflow.sdk import XComArg
 
+from jvmpods_api.reasons import LaunchError
 from jvmpods_coordinator.airflow.compat import conf
+from jvmpods_coordinator.config.kwargs import PodKwargs, validate
+from jvmpods_coordinator.config.templates import templates_of
 
-if TYPE_CHECKING:
-    from jvmpods.operators import JvmOperator
+TEMPLATED = ("jar", "classpath", "main_class", "args", "properties", "env", "image")
 
 
 def paths_as_text(value: Any) -> Any:
@@ -31,30 +34,52 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=list)
 
 
-def check(operator: JvmOperator) -> None:
-    """Raise `ValueError`. It never quotes a value, which may be a secret."""
-    if operator.jar is None and operator.main_class is None:
+def pod_kwargs(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Pick the arguments that are kwargs of a pod. Those that are templated stay with the operator."""
+    given = {**arguments, "resources": arguments.get("resources") or arguments.get("container_resources")}
+    return {
+        name: value.total_seconds() if isinstance(value, timedelta) else value
+        for name in PodKwargs.model_fields
+        if name not in TEMPLATED and (value := given.get(name)) is not None
+    }
+
+
+def check(attributes: Mapping[str, Any]) -> None:
+    """Takes an operator's, and raises `ValueError`. It never quotes a value, which may be a secret."""
+    if attributes["jar"] is None and attributes["main_class"] is None:
         raise ValueError("give jar, or classpath with main_class.")
-    for problem in _problems(vars(operator)):
-        raise ValueError(problem)
-    _check_queue(operator.queue)
-    _check_pod_kwargs(operator.pod_kwargs)
+    _check(attributes, attributes["pod_kwargs"])
 
 
 def check_partial(kwargs: Mapping[str, Any]) -> None:
     """Airflow makes a mapped task's operator only when it runs. What is missing here may yet be expanded."""
-    from jvmpods_coordinator.config.kwargs import PodKwargs
-
     given = {name: paths_as_text(value) for name, value in kwargs.items()}
-    given["resources"] = given.get("resources") or given.get("container_resources")
-    of_a_pod = PodKwargs.model_fields.keys() - {"classpath", "main_class", "env", "image"}
     try:
-        for problem in _problems(given):
-            raise ValueError(problem)
-        _check_queue(given.get("queue"))
-        _check_pod_kwargs({name: given[name] for name in of_a_pod if given.get(name) is not None})
+        _check(given, pod_kwargs(given))
     except ValueError as error:
         raise ValueError(f"{kwargs.get('task_id', '@task.jvm')}: {error}") from None
+
+
+def check_rendered(given: Mapping[str, Any]) -> None:
+    for name in ("args", "properties", "env"):
+        if isinstance(given[name], str):
+            raise ValueError(f"{name} became text. Give a list or a map, with a template in each entry.")
+    for problem in _problems(given):
+        raise ValueError(problem)
+
+
+def _check(given: Mapping[str, Any], of_the_pod: Mapping[str, Any]) -> None:
+    for problem in _problems(given):
+        raise ValueError(problem)
+    _check_queue(given.get("queue"))
+    known = {name: value for name, value in of_the_pod.items() if not _is_deferred(value)}
+    try:
+        layer = validate(PodKwargs, known, "The arguments")
+        # A file is read where the task runs.
+        if not isinstance(layer.pod_template, str):
+            templates_of(layer)
+    except LaunchError as error:
+        raise ValueError(error.diagnosis.message) from None
 
 
 def _check_queue(queue: str | None) -> None:
@@ -65,33 +90,6 @@ def _check_queue(queue: str | None) -> None:
             f"the queue {queue} is in [sdk] queue_to_coordinator, so it runs only tasks of a language SDK. "
             f"Use another queue, and coordinator={routes[queue]!r} for that coordinator's kwargs."
         )
-
-
-def _check_pod_kwargs(given: Mapping[str, Any]) -> None:
-    known = {name: value for name, value in given.items() if not _is_deferred(value)}
-    if known:
-        from jvmpods_api.reasons import LaunchError
-        from jvmpods_coordinator.config.kwargs import PodKwargs, validate
-        from jvmpods_coordinator.config.templates import templates_of
-
-        try:
-            layer = validate(PodKwargs, known, "The arguments")
-            # A file is read where the task runs.
-            if not isinstance(layer.pod_template, str):
-                templates_of(layer)
-        except LaunchError as error:
-            raise ValueError(error.diagnosis.message) from None
-
-
-def check_rendered(operator: JvmOperator) -> None:
-    for name in ("args", "properties", "env"):
-        value = getattr(operator, name)
-        if isinstance(value, str):
-            raise ValueError(f"{name} became text. Give a list or a map, with a template in each entry.")
-        if name == "args" and isinstance(value, Sequence):
-            operator.args = list(value)  # The XComs of a mapped task come as a lazy sequence.
-    for problem in _problems(vars(operator)):
-        raise ValueError(problem)
 
 
 def _is_deferred(value: Any) -> bool:

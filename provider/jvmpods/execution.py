@@ -1,38 +1,39 @@
-"""One try of a `JvmOperator`: from its rendered arguments to its XCom, or to an exception for Airflow."""
+"""One worker's part in a job: from its rendered arguments to its XCom, a trigger, or an exception."""
 
 from __future__ import annotations
 
 import contextlib
-import os
-import time
-from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import structlog
 
+from jvmpods.job import Job
 from jvmpods.masking import mask_secrets
-from jvmpods.request import bundle_of, job_input, job_request, lower_layers, resumed_request
+from jvmpods.request import coordinator_kwargs, job_config, job_input, job_request
+from jvmpods.triggers import JvmTrigger
 from jvmpods.xcom import read_xcom
 from jvmpods_api.models import Purpose
-from jvmpods_api.reasons import LaunchError, Reason
-from jvmpods_coordinator.airflow.compat import AirflowFailException, AirflowSkipException, conf
+from jvmpods_api.reasons import Diagnosis, LaunchError, Reason
+from jvmpods_coordinator.airflow.compat import (
+    AirflowFailException,
+    AirflowSkipException,
+    AirflowTaskTimeout,
+    conf,
+)
 from jvmpods_coordinator.airflow.installation import task_instance
-from jvmpods_coordinator.config.kwargs import Kwargs
-from jvmpods_coordinator.launch.boot_output import await_jvm
-from jvmpods_coordinator.launch.client import client_for
-from jvmpods_coordinator.launch.durable import Durability, Try
-from jvmpods_coordinator.launch.job import Detached, JobRun
-from jvmpods_coordinator.launch.launcher import Launch, LaunchDeadline
-from jvmpods_coordinator.launch.proxy_run import ProxyRun
-from jvmpods_coordinator.launch.request import LaunchRequest
-from jvmpods_coordinator.launch.task_handle import TaskHandle
+from jvmpods_coordinator.config.layering import DagBundle
+from jvmpods_coordinator.launch.client import ClusterAccess, KubeClient, client_for
+from jvmpods_coordinator.launch.durable import Try, stored_access, stored_task
+from jvmpods_coordinator.launch.job import JobLink, own_exit_code
+from jvmpods_coordinator.launch.run import Run, acquire, resume
+from jvmpods_coordinator.launch.task import JvmTask
 from jvmpods_coordinator.launch.task_log import TaskLog
-from jvmpods_coordinator.launch.try_size import sized_for_try
+from jvmpods_coordinator.launch.try_size import log_size, sized_for_try
+from jvmpods_link.proxy.values import Detached
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
-
-    from jvmpods.operators import JvmOperator
 
 
 class JobFailed(RuntimeError):
@@ -40,126 +41,98 @@ class JobFailed(RuntimeError):
 
 
 class Execution:
-    def __init__(self, operator: JvmOperator, context: Context) -> None:
-        self._operator = operator
+    """`start` and `resume` return the job's XCom, or the `JvmTrigger` with which to defer."""
+
+    def __init__(self, job: Job, context: Context) -> None:
+        self._job = job
         self._ti: Any = context["ti"]
-        self._log = TaskLog(structlog.get_logger)
         self._store: Any = context.get("task_state_store")
-        by_default = self._store is not None and conf.getboolean(
-            "operators", "default_deferrable", fallback=False
-        )
-        self._defers = by_default if operator.deferrable is None else operator.deferrable
-        self._launching = False
-        self._job: JobRun | None = None
+        self._log = TaskLog(structlog.get_logger)
+        self._acquiring = False
+        self._link: JobLink | None = None
+        mask_secrets(job.args, job.properties, job.env)
 
-    def run(self, *, resumed: bool = False) -> Any:
-        try:
-            return self._run(resumed)
-        except LaunchError as error:
-            raise (JobFailed if error.diagnosis.retryable else AirflowFailException)(str(error)) from None
+    def start(self, bundle: DagBundle) -> Any:
+        job, ti, log = self._job, self._ti, self._log.own
+        with _as_task_failure():
+            encoded, kwargs, defers = job_input(job).encode(), coordinator_kwargs(job), self._defers()
+            config, instance, client = job_config(job, kwargs, bundle), task_instance(ti), client_for(kwargs)
+            config = sized_for_try(config, instance, client, log)
+            request = job_request(job, kwargs, config, Purpose.TASK, log.warning, instance, deferrable=defers)
+            log_size(request, log)
+            this_try, retries_left = None, ti.try_number <= ti.max_tries
+            if self._store is not None:
+                this_try = Try(self._store, ti.try_number, ti.max_tries, retries_left, encoded)
+            elif request.detach_timeout(retries_left=retries_left):
+                log.info("This job ends with its worker, since `durable` needs Airflow 3.3 or later.")
+            return self._follow(lambda: acquire(request, client, self._log, None, this_try), encoded, defers)
 
-    def stop(self) -> None:
-        """Airflow calls this from its signal handler, so an exception ends the wait for a pod."""
-        if self._job is not None:
-            self._job.stop()
-        elif self._launching:
-            raise LaunchError(Reason.CANCELLED, "Airflow ended the task before it had a JVM.")
+    def resume(self) -> Any:
+        with _as_task_failure():
+            return self._follow(lambda: resume(self._store, self._stored_client(), self._log), b"", True)
 
     def cancel_deferred(self) -> None:
         """For a deferral that Airflow has failed, as at `execution_timeout`."""
-        kwargs = lower_layers(self._operator).kwargs
-        request = resumed_request(self._operator, kwargs, self._ti)
-        if durability := self._durability(kwargs, request, b""):
-            durability.cancel(request, "The deferred task failed or timed out.")
+        if stored := stored_task(self._store):
+            why = Diagnosis(Reason.CANCELLED, "The deferred task failed or timed out.")
+            JvmTask(self._stored_client(), stored.reference).release(why, self._log.own.warning)
 
-    def _run(self, resumed: bool) -> Any:
-        began, operator, log = time.monotonic(), self._operator, self._log
-        given = job_input(operator)
-        mask_secrets(given.args, given.properties, given.env)
-        kwargs = lower_layers(operator).kwargs
-        if resumed:
-            encoded, request = b"", resumed_request(operator, kwargs, self._ti)
-        else:
-            encoded, request = given.encode(), self._request(kwargs)
-        durability = self._durability(kwargs, request, encoded)
-        earlier = None
-        if durability and (resumed or operator.durable):
-            earlier = durability.resume(request) if resumed else durability.join(request)
-        launch = earlier or Launch(
-            TaskHandle(client_for(kwargs), request),
-            kwargs.relay_url,
-            LaunchDeadline(request.settings.launch_timeout),
-            lambda diagnosis: log.own.info(str(diagnosis)),
-        )
-        with ProxyRun(launch, log.own.warning, os.getppid()) as proxy_run, contextlib.ExitStack() as closing:
-            with contextlib.ExitStack() as launching:
-                if earlier is None:
-                    self._launching = True
-                    launching.callback(setattr, self, "_launching", False)
-                    launching.enter_context(launch.submitted())
-                    await_jvm(launch, log)
-                    log.started(launch, began)
-                proxy_run.write_config(launch, durability.hold(launch) if durability else {})
-                self._job = job = JobRun(proxy_run, log)
-            closing.callback(job.close)
+    def stop(self) -> None:
+        """Airflow calls this from its signal handler, so an exception ends the wait for a pod."""
+        if self._link is not None:
+            self._link.stop()
+        elif self._acquiring:
+            raise LaunchError(Reason.CANCELLED, "Airflow ended the task before it had a JVM.")
+
+    def _follow(self, get_run: Callable[[], Run], encoded: bytes, defers: bool) -> Any:
+        with contextlib.ExitStack() as releasing, contextlib.ExitStack() as hanging_up:
             try:
-                code = job.run(encoded, request.recipe.termination_grace_seconds, defer=self._defers)
-            except Detached as detached:
-                if not (self._defers and durability):
-                    raise
-                durability.leave(detached.delivered)
-                self._defer(launch, kwargs)
-            if code is None or (code != 0 and not self._skips(code)):
-                closing.close()
-                raise self._failure(proxy_run)
-            result = read_xcom(job.xcom) if code == 0 and operator.do_xcom_push else None
-            if code == 0 and durability and self._detach_timeout(request):
+                self._acquiring = True
+                run = releasing.enter_context(get_run())
+                self._link = link = hanging_up.enter_context(contextlib.closing(JobLink(run)))
+            finally:
+                self._acquiring = False
+            outcome = link.follow(encoded, AirflowTaskTimeout, defer=defers)
+            if isinstance(outcome, Detached) and defers and run.hold:
+                run.hold.defer(outcome.delivered)
+                return JvmTrigger.of(run.task, run.hold.holder.detach_timeout)
+            code = own_exit_code(outcome)
+            if code is not None and code in (self._job.skip_on_exit_code or ()):
+                raise AirflowSkipException(f"The job exited with code {code}, which is in skip_on_exit_code.")
+            if code != 0:
+                hanging_up.close()  # The operator gives its reason once the pod has let go.
+                raise self._failure(run)
+            result = read_xcom(link.xcom) if self._job.do_xcom_push else None
+            if run.hold and run.hold.holder.detach_timeout:
+                # Late, since Airflow 3.1 has neither a hold nor this module's imports.
+                from jvmpods.listener import after_success
+
                 # Invariant `code begins once`: the pod keeps the result until Airflow has it.
-                close, proxy_run.result_pending = closing.pop_all().close, True
-                let_go = [lambda context: close(), lambda context: proxy_run.confirm_result()]
-                operator.on_success_callback = [*operator.on_success_callback, *let_go]
-        if self._skips(code):
-            raise AirflowSkipException(f"The job exited with code {code}, which is in skip_on_exit_code.")
-        return result
+                releasing.push(hanging_up.pop_all())
+                after_success(self._ti, releasing.pop_all().close)
+            return result
 
-    def _request(self, kwargs: Kwargs) -> LaunchRequest:
-        operator, log = self._operator, self._log.own
-        bundle, instance = bundle_of(operator, self._ti), task_instance(self._ti)
-        request = job_request(operator, kwargs, Purpose.TASK, log.warning, bundle, instance)
-        return sized_for_try(request, client_for(kwargs), log)
+    def _defers(self) -> bool:
+        if self._job.deferrable is None:
+            by_default = conf.getboolean("operators", "default_deferrable", fallback=False)
+            return by_default and self._store is not None
+        if self._job.deferrable and self._store is None:
+            raise LaunchError(Reason.VERSION_SKEW, "deferrable=True needs Airflow 3.3 or later.")
+        return self._job.deferrable
 
-    def _durability(self, kwargs: Kwargs, request: LaunchRequest, encoded: bytes) -> Durability | None:
-        if self._store is None:
-            if self._operator.deferrable:
-                raise LaunchError(Reason.VERSION_SKEW, "deferrable=True needs Airflow 3.3 or later.")
-            if self._detach_timeout(request):
-                self._log.own.info(
-                    "This job ends with its worker, since `durable` needs Airflow 3.3 or later."
-                )
-            return None
-        this_try = Try(
-            self._store, self._ti.try_number, self._ti.max_tries, encoded, self._detach_timeout(request)
-        )
-        return Durability(this_try, client_for(kwargs), kwargs.relay_url, self._log.own)
+    def _stored_client(self) -> KubeClient:
+        return client_for(stored_access(self._store) or coordinator_kwargs(self._job, ClusterAccess._fields))
 
-    def _detach_timeout(self, request: LaunchRequest) -> float:
-        awaited = self._defers or (self._operator.durable and self._ti.try_number <= self._ti.max_tries)
-        return request.settings.detach_timeout if awaited else 0
-
-    def _defer(self, launch: Launch, kwargs: Kwargs) -> NoReturn:
-        from jvmpods.triggers import JvmTrigger
-
-        login = kwargs.kubeconfig, kwargs.kube_context, kwargs.strict_tls
-        trigger = JvmTrigger(launch.task.reference, launch.task.request.settings.detach_timeout, *login)
-        limit = self._operator.execution_timeout
-        left = max(self._ti.start_date + limit - datetime.now(UTC), timedelta(seconds=1)) if limit else None
-        self._operator.defer(trigger=trigger, method_name="execute_complete", timeout=left)
-
-    def _skips(self, code: int) -> bool:
-        return code in (self._operator.skip_on_exit_code or ())
-
-    def _failure(self, proxy_run: ProxyRun) -> LaunchError:
-        diagnosis = proxy_run.explain()
+    def _failure(self, run: Run) -> LaunchError:
+        diagnosis = run.explain()
         # Only here, and not in the JvmTask: nothing but Airflow can mask it.
         stderr = f" The end of its stderr:\n{self._log.end_of_stderr}" if self._log.end_of_stderr else ""
         return LaunchError(diagnosis.reason, diagnosis.message + stderr)
+
+
+@contextlib.contextmanager
+def _as_task_failure() -> Iterator[None]:
+    try:
+        yield
+    except LaunchError as error:
+        raise (JobFailed if error.diagnosis.retryable else AirflowFailException)(str(error)) from None

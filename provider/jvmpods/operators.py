@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Mapping, Sequence
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator
 
 from jvmpods import arguments
+from jvmpods.job import Job
+from jvmpods.masking import mask_secrets
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -37,7 +40,7 @@ class JvmOperator(BaseOperator):
     The other arguments are the coordinator's kwargs of a pod, and mean the same.
     """
 
-    template_fields: Sequence[str] = ("jar", "classpath", "main_class", "args", "properties", "env", "image")
+    template_fields: Sequence[str] = arguments.TEMPLATED
     template_fields_renderers = {"args": "json", "properties": "json", "env": "json"}
     ui_color = "#d6efe7"
 
@@ -96,36 +99,10 @@ class JvmOperator(BaseOperator):
         )
         if resources and container_resources:
             raise ValueError(f"{self.task_id}: resources and container_resources are the same: keep one.")
-        pod_kwargs = {
-            "resources": resources or container_resources,
-            "oom_retry_memory": oom_retry_memory,
-            "image_has_shell": image_has_shell,
-            "entrypoint": entrypoint,
-            "java_executable": java_executable,
-            "jvm_args": jvm_args,
-            "namespace": namespace,
-            "jar_volumes": jar_volumes,
-            "service_account": service_account,
-            "files": files,
-            "pod_template": pod_template,
-            "launch_timeout": launch_timeout,
-            "task_startup_timeout": task_startup_timeout,
-            "task_timeout": task_timeout,
-            "reconnect_timeout": reconnect_timeout,
-            "detach_timeout": detach_timeout.total_seconds()
-            if isinstance(detach_timeout, timedelta)
-            else detach_timeout,
-            "failed_pod_ttl": failed_pod_ttl,
-            "warm_pods": warm_pods,
-            "warm_idle_timeout": warm_idle_timeout,
-            "warm_max_age": warm_max_age,
-            "warm_preload": warm_preload,
-            "class_archive": class_archive,
-        }
-        self.pod_kwargs = {name: value for name, value in pod_kwargs.items() if value is not None}
+        self.pod_kwargs = arguments.pod_kwargs(locals())
         self._execution: Execution | None = None
         try:
-            arguments.check(self)
+            arguments.check(vars(self))
         except ValueError as error:
             raise ValueError(f"{self.task_id}: {error}") from None
 
@@ -138,28 +115,22 @@ class JvmOperator(BaseOperator):
         """Airflow stores the rendered fields before `execute`, so their secrets must be masked by then."""
         rendered = super().render_template(content, *args, **kwargs)
         if any(content is given for given in (self.args, self.properties, self.env)):
-            from jvmpods.masking import mask_secrets
-
             mask_secrets(rendered)
         return rendered
 
     def execute(self, context: Context) -> Any:
-        return self._new_execution(context).run()
+        return self._carry_out(context, resumed=False)
 
     def execute_complete(self, context: Context, event: Any = None) -> Any:
         """The trigger only says that there is something to collect. The pod has the outcome."""
-        return self._new_execution(context).run(resumed=True)
+        return self._carry_out(context, resumed=True)
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
         if next_method == "__fail__":
-            self._new_execution(context).cancel_deferred()
+            from jvmpods.execution import Execution
+
+            Execution(self._job(), context).cancel_deferred()
         return super().resume_execution(next_method, next_kwargs, context)
-
-    def _new_execution(self, context: Context) -> Execution:
-        from jvmpods.execution import Execution
-
-        self._execution = Execution(self, context)
-        return self._execution
 
     def on_kill(self) -> None:
         if self._execution is not None:
@@ -169,11 +140,46 @@ class JvmOperator(BaseOperator):
         """For the command line, as is the next."""
         from jvmpods.request import job_config
 
-        return job_config(self, kwargs, bundle)
+        return job_config(self._job(), kwargs, bundle)
 
     def launch_request(
         self, kwargs: Kwargs, purpose: Purpose, warn: Callable[[str], object], bundle: DagBundle
     ) -> LaunchRequest:
         from jvmpods.request import job_request
 
-        return job_request(self, kwargs, purpose, warn, bundle)
+        return job_request(self._job(), kwargs, self.resolve_config(kwargs, bundle), purpose, warn)
+
+    def _carry_out(self, context: Context, *, resumed: bool) -> Any:
+        from jvmpods.execution import Execution
+        from jvmpods.request import bundle_of
+        from jvmpods.triggers import JvmTrigger
+
+        ti: Any = context["ti"]
+        self._execution = execution = Execution(self._job(), context)
+        result = execution.resume() if resumed else execution.start(bundle_of(self.dag, ti))
+        if isinstance(result, JvmTrigger):
+            limit, least = self.execution_timeout, timedelta(seconds=1)
+            left = max(ti.start_date + limit - datetime.now(UTC), least) if limit else None
+            self.defer(trigger=result, method_name="execute_complete", timeout=left)
+        return result
+
+    def _job(self) -> Job:
+        # The XComs of a mapped task come as a lazy sequence.
+        is_list = isinstance(self.args, Sequence) and not isinstance(self.args, str)
+        return Job(
+            dag_id=self.dag_id,
+            task_id=self.task_id,
+            queue=self.queue,
+            dag_folder=Path(self.dag.fileloc).parent,
+            coordinator=self.coordinator,
+            jar=self.jar,
+            classpath=self.classpath,
+            main_class=self.main_class,
+            args=list(self.args or ()) if is_list else self.args,
+            properties=self.properties,
+            env=self.env,
+            pod_kwargs={**self.pod_kwargs, "image": self.image, "durable": self.durable},
+            deferrable=self.deferrable,
+            skip_on_exit_code=self.skip_on_exit_code,
+            do_xcom_push=self.do_xcom_push,
+        )

@@ -173,19 +173,14 @@ def test_lost_pods_are_replaced_within_the_try_and_then_the_task_is_retried(site
     assert_failed(to_delete, "PodLost", "That makes 4 pods", retried=True)
 
 
-def test_the_pod_goes_when_the_worker_is_stopped_or_killed_while_it_waits(site, start, tmp_path):
-    tasks = {}
-    for number in (signal.SIGTERM, signal.SIGKILL):
-        (temp := tmp_path / number.name).mkdir()
-        tasks[number] = start(pod_template=UNSCHEDULABLE, worker_env={"TMPDIR": str(temp)})
+def test_the_pod_goes_when_the_worker_is_stopped_or_killed_while_it_waits(site, start):
+    tasks = {number: start(pod_template=UNSCHEDULABLE) for number in (signal.SIGTERM, signal.SIGKILL)}
     for number, task in tasks.items():
         task.wait_for_log("Unschedulable")
         (proxy,) = psutil.Process(task.worker.pid).children()
-        (proxy_dir,) = (tmp_path / number.name).glob("jvmpods-" + "?" * 8)
         task.worker.send_signal(number)
         assert task.worker.wait() == -number
         assert psutil.wait_procs([proxy], timeout=30)[1] == []
-        assert not proxy_dir.exists()
     site.wait_until_gone(tasks[signal.SIGTERM])
     wait_for(lambda: not site.pods_of(tasks[signal.SIGKILL]), "the pod of the killed worker to go")
     assert site.jvm_tasks_of(tasks[signal.SIGKILL])[0]["status"]["reason"] == "Abandoned"

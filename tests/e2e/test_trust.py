@@ -1,13 +1,10 @@
 """Who can see what, and whom the relay lets in."""
 
-import contextlib
 import hashlib
 import json
 import os
 import socket
 import ssl
-import tempfile
-from pathlib import Path
 
 import jwt
 import psutil
@@ -29,14 +26,6 @@ from jvmpods_link.transport.websocket import WebSocket
 TASKS = "jvmtasks.jvmpods.dev"
 
 
-def folders_with(jvm_task):
-    """Those of the JVM proxies that trust its relay. Other tests' come and go meanwhile."""
-    for folder in Path(tempfile.gettempdir()).glob("jvmpods-*"):
-        with contextlib.suppress(OSError):
-            if (folder / "ca").read_text() == jvm_task["status"]["relay"]["ca"]:
-                yield folder
-
-
 def test_secrets_reach_no_object_event_pod_log_or_command_line(site):
     markers = {name: f"marker-{os.urandom(8).hex()}" for name in ("worker", "connection")}
     site.airflow.api.connections["db"] = {"password": markers["connection"]}
@@ -50,8 +39,6 @@ def test_secrets_reach_no_object_event_pod_log_or_command_line(site):
     task = site.start(script, worker_env={"AIRFLOW_CONN_WAREHOUSE": markers["worker"]})
     task.wait_for_log("read")
     pod, proxy = site.pod_of(task), psutil.Process(task.ti.pid)
-    proxy_dirs = {folder.stat().st_mode & 0o777 for folder in folders_with(site.jvm_tasks_of(task)[0])}
-    assert proxy_dirs == {0o700}
     visible = [*proxy.cmdline(), *proxy.environ().values(), *task.text().split()]
     site.variables["searched"] = "yes"
     task.wait()

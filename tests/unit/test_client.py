@@ -1,8 +1,8 @@
 """The worker's Kubernetes client, against a server of the test's own."""
 
+import base64
 import json
 import os
-import shutil
 import socket
 import ssl
 import subprocess
@@ -14,8 +14,11 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from ipaddress import ip_address
+from pathlib import Path
 
 import pytest
+import requests.adapters
+import yaml
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -24,15 +27,16 @@ from devenv.cluster.kubeconfig import encode, write_kubeconfig
 from devenv.cluster.pki import Authority
 from devenv.tools import ROOT
 from devenv.uv import uv
-from jvmpods_api.kube.credentials import _from_library, load_credentials
 from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.reasons import LaunchError
 from jvmpods_coordinator import disk_cache
-from jvmpods_coordinator.launch.api_connections import ProxiedConnections, connections_for
-from jvmpods_coordinator.launch.client import Client
-from jvmpods_coordinator.temp_folder import private_folder
+from jvmpods_coordinator.launch.client import ClusterAccess, KubeClient
 
 PEM = serialization.Encoding.PEM
+
+
+def client_of(path, strict_tls=False):
+    return KubeClient(ClusterAccess(path, strict_tls=strict_tls))
 
 
 def certificate(name, key, issuer_key, extension):
@@ -85,20 +89,51 @@ def python_3_13(monkeypatch):
 def test_an_old_ca_under_strict_checks_names_the_setting_that_mends_it(kubeconfig, python_3_13):
     path = kubeconfig(token="t")
     with pytest.raises(LaunchError, match=r"strict X\.509 checks.*strict_tls: false"):
-        Client(path, None, strict_tls=True).request("GET", "/")
-    assert Client(path, None, strict_tls=False).request("GET", "/") == {"token": "t"}
+        client_of(path, strict_tls=True).request("GET", "/")
+    assert client_of(path).request("GET", "/") == {"token": "t"}
 
 
-def test_a_proxy_that_a_kubeconfig_names_is_used_and_explains_an_old_ca_too(kubeconfig, python_3_13):
-    credentials = load_credentials(kubeconfig(token="t"), None, strict_tls=True)
-    with pytest.raises(ssl.SSLCertVerificationError):
-        ProxiedConnections(credentials).send("GET", "/", None, {}, 10)
+def with_cluster(path, **fields):
+    config = yaml.safe_load(Path(path).read_bytes())
+    config["clusters"][0]["cluster"].update(fields)
+    Path(path).write_text(json.dumps(config))
+    return path
+
+
+def test_a_proxy_is_used_with_its_password(kubeconfig, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
     with socket.create_server(("127.0.0.1", 0)) as proxy:
-        proxied = credentials._replace(proxy=f"http://127.0.0.1:{proxy.getsockname()[1]}")
-        with pytest.raises(ConnectionError):
-            connections_for(proxied).send("GET", "/", None, {}, 0.1)
+        fields = {"proxy-url": f"http://user:word@127.0.0.1:{proxy.getsockname()[1]}"}
+        for name in ("https_proxy", "HTTPS_PROXY"):  # Older clients know only the variable.
+            monkeypatch.setenv(name, fields["proxy-url"])
+        client = client_of(with_cluster(kubeconfig(token="t"), server="https://api.invalid", **fields))
+        with pytest.raises(ApiError, match="no reply"):
+            client.request("GET", "/", timeout=0.1)
+        proxy.settimeout(30)
         with proxy.accept()[0] as caller:
-            assert caller.recv(100).startswith(b"CONNECT 127.0.0.1:")
+            head = caller.recv(1000)
+    assert head.startswith(b"CONNECT api.invalid:443")
+    assert base64.b64encode(b"user:word") in head
+
+
+def test_only_the_clusters_ca_is_trusted(kubeconfig, tmp_path, monkeypatch):
+    path = kubeconfig(token="t")
+    ca = yaml.safe_load(Path(path).read_bytes())["clusters"][0]["cluster"]["certificate-authority-data"]
+    (tmp_path / "public.pem").write_bytes(base64.b64decode(ca))
+    monkeypatch.setattr(requests.adapters, "DEFAULT_CA_BUNDLE_PATH", str(tmp_path / "public.pem"))
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "public.pem"))
+    other = certificate(
+        "old-ca", *[ec.generate_private_key(ec.SECP256R1())] * 2, x509.BasicConstraints(True, None)
+    )
+    with pytest.raises(LaunchError, match="certificate was not accepted"):
+        client_of(with_cluster(path, **{"certificate-authority-data": encode(other)})).request("GET", "/")
+
+
+def test_the_name_that_a_kubeconfig_expects_of_the_server_is_checked(kubeconfig):
+    client = client_of(with_cluster(kubeconfig(token="t"), **{"tls-server-name": "api.invalid"}))
+    with pytest.raises(LaunchError, match=r"not valid for 'api\.invalid'"):
+        client.request("GET", "/")
 
 
 def test_an_exec_plugin_is_asked_again_each_time_its_token_has_expired(kubeconfig, tmp_path):
@@ -116,14 +151,14 @@ def test_an_exec_plugin_is_asked_again_each_time_its_token_has_expired(kubeconfi
         )
 
     rotate("first")
-    client = Client(kubeconfig(exec=plugin), None, strict_tls=False)
+    client = client_of(kubeconfig(exec=plugin))
     for token in ("second", "third"):
         rotate(token)
         assert client.request("GET", "/") == {"token": token}
 
 
 def test_a_rewritten_kubeconfig_is_read_again_after_a_401(kubeconfig):
-    client = Client(kubeconfig(token="revoked"), None, strict_tls=False)
+    client = client_of(kubeconfig(token="revoked"))
     kubeconfig(token="fresh")
     with pytest.raises(ApiError, match="401"):
         client.request("GET", "/")
@@ -144,45 +179,39 @@ def inline_identity(key=None):
 
 
 def test_a_kubeconfigs_inline_key_is_not_left_on_disk(kubeconfig, scratch):
-    client = Client(kubeconfig(token="t", **inline_identity()), None, strict_tls=False)
+    client = client_of(kubeconfig(token="t", **inline_identity()))
     assert list(scratch.iterdir()) == []
     assert client.request("GET", "/") == {"token": "t"}
 
 
-def test_a_kubeconfig_that_needs_no_plugin_is_read_alike_without_the_library(kubeconfig, scratch):
-    for user in ({"token": "t"}, inline_identity()):
-        path = kubeconfig(**user)
-        script = "import sys; from jvmpods_api.kube.credentials import load_credentials as load; "
-        script += "load(sys.argv[1], None, strict_tls=False); sys.exit('kubernetes' in sys.modules)"
-        subprocess.run([sys.executable, "-c", script, path], check=True)
-        ours, theirs = load_credentials(path, "test", strict_tls=True), _from_library(path, "test")
-        facts = [(c.server, c.namespace, c.headers(), c.tls.get_ca_certs(), c.proxy) for c in (ours, theirs)]
-        assert facts[0] == facts[1]
-        assert list(scratch.iterdir()) == []
-
-
 def test_a_key_that_cannot_be_used_is_not_left_on_disk(kubeconfig, scratch):
     with pytest.raises(LaunchError, match="Cannot load Kubernetes credentials"):
-        Client(kubeconfig(**inline_identity(b"no key")), None, strict_tls=False)
+        client_of(kubeconfig(**inline_identity(b"no key")))
     assert list(scratch.iterdir()) == []
 
 
 def test_threads_can_load_one_kubeconfig_at_once(kubeconfig):
     path = kubeconfig(token="t", **inline_identity())
     with ThreadPoolExecutor(8) as pool:
-        clients = list(pool.map(lambda _: Client(path, None, strict_tls=False), range(64)))
+        clients = list(pool.map(lambda _: client_of(path), range(64)))
     assert [client.request("GET", "/") for client in clients] == [{"token": "t"}] * 64
 
 
 def test_a_removed_temporary_folder_is_made_again(kubeconfig, scratch):
     scratch.rmdir()
-    client = Client(kubeconfig(token="t", **inline_identity()), None, strict_tls=False)
+    client = client_of(kubeconfig(token="t", **inline_identity()))
     assert client.request("GET", "/") == {"token": "t"}
     scratch.rmdir()
     disk_cache.keep("key", b"value")
     assert disk_cache.recall("key")[0] == b"value"
-    shutil.rmtree(scratch)
-    assert os.path.dirname(private_folder("jvmpods-")) == str(scratch)
+
+
+@pytest.mark.parametrize("length", [0, 10, -1])
+def test_a_cache_entry_that_is_cut_short_is_a_miss(scratch, length):
+    disk_cache.keep("key", b"value")
+    (entry,) = scratch.rglob("key")
+    entry.write_bytes(entry.read_bytes()[:length])
+    assert disk_cache.recall("key") is None
 
 
 def test_old_entries_are_swept_from_time_to_time_and_not_by_each_new_process(scratch, monkeypatch):

@@ -1,7 +1,6 @@
 """How a job's worker acknowledges the result, which lets the pod go."""
 
 import json
-import os
 import time
 from collections import deque
 from unittest import mock
@@ -9,11 +8,12 @@ from unittest import mock
 import pytest
 
 from jvmpods_coordinator.launch import job as job_module
-from jvmpods_coordinator.launch.job import JobRun
+from jvmpods_coordinator.launch.job import JobLink
 from jvmpods_link.protocol.constants import Topic
 from jvmpods_link.protocol.messages import Channel, Notice
 from jvmpods_link.protocol.session import Session
-from jvmpods_link.proxy.proxy_dir import ProxyDir
+from jvmpods_link.proxy.values import ExitReport, Holder, LinkConfig
+from jvmpods_link.proxy.worker_link import WorkerLink
 from jvmpods_link.transport import session_driver
 
 
@@ -74,23 +74,11 @@ def relay(monkeypatch):
     return relay
 
 
-@pytest.fixture(params=[{}, {"holder": 0, "detachTimeout": 60}], ids=["plain", "durable"])
-def ended_job(request, relay, tmp_path):
-    proxy_dir = ProxyDir(str(tmp_path))
-    proxy_dir.write_config(
-        {
-            "url": "wss://127.0.0.1:1",
-            "secret": "secret",
-            "task": "namespace/name/uid",
-            "parent": os.getppid(),
-            "reconnectTimeout": 60,
-            "workerGrace": None,
-            "durable": request.param,
-            "taskTimeout": None,
-        }
-    )
-    job = JobRun(mock.Mock(proxy_dir=proxy_dir), mock.Mock())
-    assert job.run(b"", grace=1) == 0
+@pytest.fixture(params=[None, Holder(0, 60)], ids=["plain", "durable"])
+def ended_job(request, relay):
+    config = LinkConfig("wss://127.0.0.1:1", "", "namespace/name/uid", "secret", 60, holder=request.param)
+    job = JobLink(mock.Mock(open_link=lambda: WorkerLink(config, lambda reached: None)))
+    assert job.follow(b"", TimeoutError, defer=False) == ExitReport(0)
     assert not relay.sidecar.drained
     return job
 

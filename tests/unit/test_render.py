@@ -2,10 +2,12 @@
 
 import functools
 import json
+import subprocess
 
 import pytest
 import yaml
 
+from devenv.airflow.settings import PYTHON
 from devenv.rendered import env, task, template
 from jvmpods_api.pod.merge import merge
 
@@ -185,3 +187,16 @@ def test_bad_input_is_refused_with_its_cause(run, kwargs, words):
     result = run(kwargs)
     assert (result.exit_code, result.stdout) == (1, "")
     assert words in result.stderr
+
+
+def test_text_stays_as_typed_where_the_locale_is_ascii(tmp_path):
+    kwargs = "image: java:21\noverrides:\n  - match: {dag_id: größe}\n    env: {GREETING: こんにちは}\n"
+    (tmp_path / "kwargs").write_text(kwargs, encoding="utf-8")
+    command = [PYTHON.with_name("jvmpods"), "render", "--kwargs", tmp_path / "kwargs"]
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = subprocess.run(
+        [*command, "--dag-id", "größe", "--task-id", "t"], env=ascii_only, capture_output=True
+    )
+    assert done.returncode == 0, done.stderr
+    pod = yaml.safe_load(done.stdout)
+    assert (pod["metadata"]["annotations"]["dag_id"], env(pod)["GREETING"]) == ("größe", "こんにちは")

@@ -9,6 +9,7 @@ import yaml
 from devenv.tools import busybox, program
 from jvmpods_api.models import Instance, Jar, JobKind, PodRecipe
 from jvmpods_coordinator.launch.usage_report import usage_report
+from jvmpods_link.proxy.values import ExitReport
 from jvmpods_link.sidecar.jvm import Jvm
 from jvmpods_link.transport.poller import Poller
 from tests.unit.test_entrypoint import SCRIPT, USUAL
@@ -54,7 +55,7 @@ CGROUPS = {
 
 
 def lines(usage, recipe=RECIPE, code=0):
-    return list(usage_report({"code": code, "usage": usage}, recipe, INSTANCE))
+    return list(usage_report(ExitReport(code, usage=usage), recipe, INSTANCE))
 
 
 @pytest.mark.parametrize("shell", ["dash", "bash", "busybox"])
@@ -124,4 +125,11 @@ def test_the_heap_of_a_jvm_that_was_killed_is_only_a_lower_bound():
 
 
 def test_an_older_sidecar_tells_nothing():
-    assert list(usage_report({"code": 0}, RECIPE, INSTANCE)) == []
+    assert (
+        list(
+            usage_report(
+                ExitReport.decode(b'{"code": 0, "cause": null, "heapExhausted": false}'), RECIPE, INSTANCE
+            )
+        )
+        == []
+    )

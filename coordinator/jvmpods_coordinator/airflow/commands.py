@@ -6,24 +6,17 @@ import contextlib
 import os
 import zipfile
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from airflow.sdk.api.datamodels._generated import BundleInfo
 from structlog.typing import FilteringBoundLogger
 
 from jvmpods_api.reasons import LaunchError, Reason
-from jvmpods_coordinator.airflow.command_cache import remembered
-from jvmpods_coordinator.airflow.private_api import installed, locked_bundle
+from jvmpods_coordinator.airflow.private_api import BundleInfo, TaskInstance, installed, locked_bundle
 from jvmpods_coordinator.config import bundle_file
 from jvmpods_coordinator.config.kwargs import Kwargs, PodKwargs
 from jvmpods_coordinator.config.layering import MatchContext, ResolvedConfig, resolve_config
 from jvmpods_coordinator.jars.describe import IMAGE_PREFIX, JavaCommand
 from jvmpods_coordinator.jars.entries import configured_classpath
-
-if TYPE_CHECKING:
-    from airflow.sdk.api.datamodels._generated import TaskInstance
 
 Warn = Callable[[str], object]
 
@@ -54,9 +47,7 @@ def prepared_task(
                 if changes_native_command(config.settings, path := own.path / dag_rel_path):
                     command = _chosen_command(config, [own.path], own.name, log.warning, path)
                 else:
-                    main_class = config.settings.main_class
-                    build = partial(installed.native_command, what, own, dag_rel_path, main_class)
-                    command = remembered(build, [own.path], own.name, main_class, dag_rel_path)
+                    command = installed.native_command(what, own, dag_rel_path, config.settings.main_class)
             elif own and not jars_elsewhere:
                 command = stub_command(config, [own.path], own.name, log.warning)
             elif name := kwargs.task_handler_bundle_name:
@@ -76,8 +67,7 @@ def stub_command(config: ResolvedConfig, roots: list[Path], bundle: str | None, 
             raise LaunchError(Reason.JAR_UNAVAILABLE, message)
     if not (settings.classpath or settings.schema_version):
         try:
-            build = partial(installed.stub_command, roots, settings.main_class, bundle)
-            return remembered(build, roots, bundle, settings.main_class)
+            return installed.stub_command(roots, settings.main_class, bundle)
         except FileNotFoundError:
             # Airflow knows only the classes that manifests name.
             jars = installed.find_jars(roots) if settings.main_class else []

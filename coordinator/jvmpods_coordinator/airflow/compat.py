@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 try:
     from airflow.sdk.configuration import conf
-    from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+    from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException, AirflowTaskTimeout
 except ImportError:
     if not TYPE_CHECKING:
         from airflow.configuration import conf
-        from airflow.exceptions import AirflowFailException, AirflowSkipException
+        from airflow.exceptions import AirflowFailException, AirflowSkipException, AirflowTaskTimeout
 
-__all__ = ["AirflowFailException", "AirflowSkipException", "conf"]
+__all__ = ["AirflowFailException", "AirflowSkipException", "AirflowTaskTimeout", "conf"]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -19,17 +18,15 @@ from jvmpods_api.reasons import LaunchError
 from jvmpods_coordinator.airflow import private_api
 from jvmpods_coordinator.airflow.commands import prepared_task
 from jvmpods_coordinator.airflow.installation import installation_id, task_instance
-from jvmpods_coordinator.airflow.task_start import TaskStart
+from jvmpods_coordinator.airflow.sdk_task import SdkTask
 from jvmpods_coordinator.config.kwargs import Kwargs, validate
 from jvmpods_coordinator.launch.client import client_for
-from jvmpods_coordinator.launch.proxy_process import start_spare
 from jvmpods_coordinator.launch.request import build_request
 from jvmpods_coordinator.launch.task_log import TaskLog
-from jvmpods_coordinator.launch.try_size import sized_for_try
+from jvmpods_coordinator.launch.try_size import log_size, sized_for_try
 
 if TYPE_CHECKING:
     from airflow.sdk.api.client import Client
-    from airflow.sdk.api.datamodels._generated import BundleInfo, TaskInstance
 
 
 class KubernetesJavaCoordinator(JavaCoordinator):
@@ -51,41 +48,35 @@ class KubernetesJavaCoordinator(JavaCoordinator):
     def execute_task(
         self,
         *,
-        what: TaskInstance,
+        what: private_api.TaskInstance,
         dag_rel_path: str | os.PathLike[str],
-        bundle_info: BundleInfo,
+        bundle_info: private_api.BundleInfo,
         client: Client,
         logger: FilteringBoundLogger | None = None,
         sentry_integration: str = "",
         subprocess_logs_to_stdout: bool,
         **kwargs: Any,
     ) -> BaseCoordinator.ExecutionResult:
-        began = time.monotonic()
-        # In a new worker process, it loads while this one builds the request.
-        start_spare(private_api.installed.PROCESS_GROUP)
         log = (logger or structlog.get_logger()).bind(logger="jvmpods")
+        task_log = TaskLog(lambda name: log.bind(logger=name))
         try:
-            with prepared_task(self.kwargs, what, os.fspath(dag_rel_path), bundle_info, log) as (
-                config,
-                command,
-            ):
-                instance = task_instance(what)
+            with prepared_task(self.kwargs, what, os.fspath(dag_rel_path), bundle_info, log) as prepared:
+                config, command = prepared
+                kube, instance = client_for(self.kwargs), task_instance(what)
                 request = build_request(
                     Purpose.TASK,
                     what.task_id,
-                    config,
+                    sized_for_try(config, instance, kube, log),
                     command,
                     log.warning,
                     installation=installation_id(),
                     instance=instance,
                 )
-                request = sized_for_try(request, client_for(self.kwargs), log)
-                task_log = TaskLog(lambda name: log.bind(logger=name))
-                with TaskStart(self.kwargs, request, client, task_log, began) as start:
+                log_size(request, log)
+                with SdkTask(request, kube, client, task_log, private_api.installed.PROCESS_GROUP) as task:
                     return private_api.supervise(
-                        start,
+                        task,
                         command.schema_version,
-                        log,
                         what=what,
                         dag_rel_path=dag_rel_path,
                         bundle_info=bundle_info,

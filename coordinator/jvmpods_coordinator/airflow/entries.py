@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,8 +21,13 @@ class Source:
     queues: tuple[str, ...] = ()
 
 
-def find_entry(key: str | None, queue: str | None, option: str) -> Source | None:
-    """By its key, or else by the queue, or else the only one. `option` is how a user gives the key."""
+def find_entry(
+    key: str | None, queue: str | None, option: str, only: Collection[str] | None = None
+) -> Source | None:
+    """By its key, or else by the queue, or else the only one. `option` is how a user gives the key.
+
+    With `only`, the other kwargs are neither read nor checked.
+    """
     entries = _sdk_option("coordinators")
     if key and _is_ours(entries.get(key)):
         entries = {key: entries[key]}  # Telling whose the others are would import their classes.
@@ -34,7 +40,10 @@ def find_entry(key: str | None, queue: str | None, option: str) -> Source | None
     if key is None or key not in ours:
         choices = ", ".join(ours) or f"[sdk] coordinators has no entry whose classpath is {CLASSPATH}"
         raise LaunchError(Reason.INVALID_CONFIG, f"Choose a coordinator with {option}: {choices}.")
-    kwargs = validate(Kwargs, ours[key].get("kwargs", {}), f"The kwargs of the coordinator {key}")
+    given = ours[key].get("kwargs", {})
+    if only is not None:
+        given = {name: given[name] for name in only if name in given}
+    kwargs = validate(Kwargs, given, f"The kwargs of the coordinator {key}")
     return Source(kwargs, key, tuple(name for name, routed in routes.items() if routed == key))
 
 

@@ -12,7 +12,7 @@ from jvmpods_api.kube.credentials import own_namespace
 from jvmpods_api.models import Instance, digest
 from jvmpods_api.reasons import Reason
 from jvmpods_coordinator.airflow.compat import conf
-from jvmpods_coordinator.launch.launcher import LaunchDeadline
+from jvmpods_coordinator.launch.wait import LaunchDeadline
 
 _TOKEN_MARGIN = 30.0
 _SHORTEST_DEADLINE = 5.0

@@ -10,7 +10,7 @@ import click
 from jvmpods_api import __version__
 from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.models import API_VERSION, GROUP, Purpose
-from jvmpods_api.reasons import Diagnosis, LaunchError, Reason
+from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.airflow import version
 from jvmpods_coordinator.cli import source
 from jvmpods_coordinator.cli.command import Result, command, task_options
@@ -20,8 +20,7 @@ from jvmpods_coordinator.config.layering import read_layers
 from jvmpods_coordinator.config.templates import templates_of
 from jvmpods_coordinator.jars.describe import combined_fingerprint
 from jvmpods_coordinator.launch.client import client_for
-from jvmpods_coordinator.launch.launcher import Launch, LaunchDeadline
-from jvmpods_coordinator.launch.task_handle import TaskHandle
+from jvmpods_coordinator.launch.wait import LaunchDeadline, NotReady
 
 _PING_TIMEOUT = 15.0
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
@@ -51,7 +50,7 @@ def doctor(kwargs_file: str | None, coordinator: str | None, timeout: float, **t
 class _Doctor:
     def __init__(self, load: Callable[[], DryRun], timeout: float) -> None:
         self._load = load
-        self._timeout = timeout
+        self._deadline = LaunchDeadline(timeout, origin="--timeout")
         self._warnings: list[str] = []
 
     def run(self) -> list[dict[str, str]]:
@@ -164,36 +163,29 @@ class _Doctor:
 
     def _operator(self) -> str:
         """One Ping answers this check and the next: its status is the operator's, and its end the relay's."""
-        deadline = LaunchDeadline(min(self._timeout, _PING_TIMEOUT), origin="the doctor")
-        task = TaskHandle(self._client, self._ping)
-        self._pinged = launch = Launch(task, self._source.kwargs.relay_url, deadline, lambda diagnosis: None)
+        deadline = LaunchDeadline(min(self._deadline.seconds, _PING_TIMEOUT), origin="the doctor")
+        self._relay_problem: str | None = None
         try:
-            launch.run()
-            launch.withdraw(Diagnosis(Reason.COMPLETED, "The doctor has its answer."))
-        except LaunchError:
-            if launch.status.reason not in (Reason.AWAITING_WORKER, Reason.ABANDONED):
+            self._pinged = self._dry_run.launch(self._ping, deadline, lambda diagnosis: None)
+        except NotReady as failure:
+            if failure.task.status.reason not in (Reason.AWAITING_WORKER, Reason.ABANDONED):
                 raise
-        if (found := launch.relay.operator_version) != __version__:
+            self._pinged = failure.task
+            self._relay_problem = failure.relay_problem or "The relay did not answer."
+        if (found := self._pinged.relay.operator_version) != __version__:
             self._warnings.append(
                 f"The operator is {found}, and this worker {__version__}. Upgrade the older."
             )
         return f"Version {found} is running."
 
     def _relay(self) -> str:
-        if self._pinged.status.reason != Reason.COMPLETED:
-            raise LaunchError(
-                Reason.RELAY_UNREACHABLE, self._pinged.relay_problem() or "The relay did not answer."
-            )
+        if self._relay_problem:
+            raise LaunchError(Reason.RELAY_UNREACHABLE, self._relay_problem)
         return f"Reached {self._pinged.relay.url} over verified TLS."
 
     def _sidecar(self) -> str:
         request = self._ping._replace(purpose=Purpose.PROBE)
-        return check_login(
-            TaskHandle(self._client, request),
-            self._source.kwargs.relay_url,
-            self._timeout,
-            self._warnings.append,
-        )
+        return check_login(self._dry_run, request, self._deadline, self._warnings.append)
 
     def _jars(self) -> str:
         try:
@@ -207,5 +199,5 @@ class _Doctor:
         )
 
     def _probe(self) -> str:
-        _, status = self._dry_run.launch(self._request, self._timeout)
+        status = self._dry_run.launch(self._request, self._deadline).status
         return f"Pod {status.pod_name} found the JARs, and its JVM connected in {status.boot_seconds} s."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,7 @@ from typing import Any, Self
 
 import structlog
 
-from jvmpods_api.models import Jar, Purpose, TaskStatus
+from jvmpods_api.models import Jar, Purpose
 from jvmpods_api.reasons import Diagnosis, LaunchError, Reason
 from jvmpods_coordinator.airflow.dag_file import find_job
 from jvmpods_coordinator.airflow.entries import Source
@@ -22,9 +23,11 @@ from jvmpods_coordinator.config import bundle_file
 from jvmpods_coordinator.config.layering import DagBundle, MatchContext, ResolvedConfig, resolve_config
 from jvmpods_coordinator.jars.describe import IMAGE_PREFIX, JarSet, JavaCommand, jar_volumes
 from jvmpods_coordinator.launch.client import client_for
-from jvmpods_coordinator.launch.launcher import Launch, LaunchDeadline
 from jvmpods_coordinator.launch.request import LaunchRequest, build_request
-from jvmpods_coordinator.launch.task_handle import TaskHandle
+from jvmpods_coordinator.launch.run import acquire
+from jvmpods_coordinator.launch.task import JvmTask
+from jvmpods_coordinator.launch.task_log import TaskLog
+from jvmpods_coordinator.launch.wait import LaunchDeadline
 
 
 class NoBundle(LaunchError):
@@ -137,14 +140,14 @@ class DryRun:
                 roots = [self.bundle.root] if self.bundle.root else [] if in_image else [_bundle_folder(name)]
             return commands.stub_command(config, roots, name, on_warning)
 
-    def launch(self, request: LaunchRequest, timeout: float) -> tuple[Launch, TaskStatus]:
+    def launch(
+        self, request: LaunchRequest, deadline: LaunchDeadline, on_wait: Callable[[Diagnosis], object] = print
+    ) -> JvmTask:
         """Carry a request out, and let its JvmTask go."""
-        kwargs = self.source.kwargs
-        task = TaskHandle(client_for(kwargs), request)
-        launch = Launch(task, kwargs.relay_url, LaunchDeadline(timeout, origin="--timeout"), _report)
-        status = launch.run()
-        launch.withdraw(Diagnosis(Reason.COMPLETED, "The command has its answer."))
-        return launch, status
+        log = TaskLog(lambda name: structlog.wrap_logger(structlog.PrintLogger(sys.stderr)))
+        run = acquire(request, client_for(self.source.kwargs), log, deadline, on_wait=on_wait)
+        run.close(Diagnosis(Reason.COMPLETED, "The command has its answer."))
+        return run.task
 
     def _first_bundle(self) -> str | None:
         if self.source.key is None and not self.job:
@@ -172,7 +175,3 @@ def _bundle_folder(name: str | None) -> Path:
         from jvmpods_coordinator.airflow.private_api import bundle_folder
 
         return bundle_folder(name or "", structlog.get_logger())
-
-
-def _report(diagnosis: Diagnosis) -> None:
-    print(diagnosis, flush=True)

@@ -15,9 +15,9 @@ from jvmpods_api.kube.resources import Resource
 from jvmpods_api.models import Json, Phase, TaskStatus
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.cli import source
-from jvmpods_coordinator.cli.command import Result, command, table
+from jvmpods_coordinator.cli.command import Result, command, table, utf8
 from jvmpods_coordinator.cli.listing import api_failure, list_objects, namespaces_of
-from jvmpods_coordinator.launch.client import Client, client_for
+from jvmpods_coordinator.launch.client import KubeClient, client_for
 from jvmpods_link.protocol.constants import Role
 from jvmpods_link.transport.relay_address import Refused, RelayAddress
 from jvmpods_link.transport.transfer import thread_dump
@@ -28,9 +28,9 @@ _RETRY_PAUSE = 0.2
 
 
 @command()
-@click.option("--dag-id", required=True)
-@click.option("--task-id", required=True)
-@click.option("--run-id", help="Needed if the task is running in several runs.")
+@click.option("--dag-id", type=utf8, required=True)
+@click.option("--task-id", type=utf8, required=True)
+@click.option("--run-id", type=utf8, help="Needed if the task is running in several runs.")
 @click.option("--map-index", type=int, help="Needed if several instances of a mapped task are running.")
 @click.option("-n", "--namespace", help="By default each that the kwargs name.")
 def dump(
@@ -90,7 +90,7 @@ def _running_one(tasks: list[Json], what: str, namespaces: list[str]) -> Json:
 
 
 @contextlib.contextmanager
-def _permission(client: Client, metadata: Json) -> Iterator[str]:
+def _permission(client: KubeClient, metadata: Json) -> Iterator[str]:
     """Yield a secret that the relay accepts. So the right to patch a JvmTask is the right to dump it."""
     secret, path = secrets.token_urlsafe(32), Resource.TASKS.path(metadata["namespace"], metadata["name"])
 

@@ -8,17 +8,19 @@ from jvmpods_api.models import Json
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.config.kwargs import Kwargs
 from jvmpods_coordinator.config.layering import read_layers
-from jvmpods_coordinator.launch.client import Client
+from jvmpods_coordinator.launch.client import KubeClient
 
 
-def namespaces_of(kwargs: Kwargs, client: Client) -> list[str]:
+def namespaces_of(kwargs: Kwargs, client: KubeClient) -> list[str]:
     layers = read_layers(kwargs)
     default = next((layer.namespace for layer in reversed(layers) if layer.namespace), client.namespace)
     others = [entry.namespace for layer in layers for entry in layer.overrides if entry.namespace]
     return list(dict.fromkeys([default, *others]))
 
 
-def list_objects(client: Client, resource: Resource, namespaces: list[str], query: str = "") -> list[Json]:
+def list_objects(
+    client: KubeClient, resource: Resource, namespaces: list[str], query: str = ""
+) -> list[Json]:
     """The oldest comes first."""
     try:
         replies = [client.request("GET", resource.path(name) + query) for name in namespaces]

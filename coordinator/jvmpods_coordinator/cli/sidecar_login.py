@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 from jvmpods_api.names import SIDECAR_CONTAINER
 from jvmpods_api.reasons import Diagnosis, LaunchError, Reason
-from jvmpods_coordinator.launch.launcher import Launch, LaunchDeadline
-from jvmpods_coordinator.launch.task_handle import TaskHandle
+from jvmpods_coordinator.cli.dry_run import DryRun
+from jvmpods_coordinator.launch.request import LaunchRequest
+from jvmpods_coordinator.launch.wait import LaunchDeadline, NotReady
 
 _REPORTED_BY_A_SIDECAR = (Reason.FETCHING_JARS, Reason.JAR_MISMATCH)
 _NO_IMAGE = (Reason.IMAGE_UNAVAILABLE, Reason.IMAGE_PULL_RETRYING)
@@ -18,23 +19,22 @@ _HINT = (
 
 
 def check_login(
-    task: TaskHandle, relay_url: str | None, timeout: float, warn: Callable[[str], object]
+    dry_run: DryRun, request: LaunchRequest, deadline: LaunchDeadline, warn: Callable[[str], object]
 ) -> str:
-    """The task's JAR is made up, so its pod gets no further than saying that it lacks it."""
+    """The request's JAR is made up, so its pod gets no further than saying that it lacks it."""
 
     def stop_once_connected(diagnosis: Diagnosis) -> None:
         if diagnosis.reason in _REPORTED_BY_A_SIDECAR:
             raise LaunchError(Reason.COMPLETED, "The doctor has its answer.")
 
-    launch = Launch(task, relay_url, LaunchDeadline(timeout, origin="--timeout"), stop_once_connected)
     try:
-        launch.run()
-    except LaunchError:
-        status = launch.status
+        task = dry_run.launch(request, deadline, stop_once_connected)
+    except NotReady as failure:
+        task, status = failure.task, failure.task.status
         if status.reason in _NO_IMAGE and f"container {SIDECAR_CONTAINER} " not in (status.message or ""):
             warn(f"No login is proven, since the pod lacks its image. {status.message}")
         elif status.reason == Reason.RELAY_UNREACHABLE:
             raise LaunchError(Reason.RELAY_UNREACHABLE, f"{status.message} {_HINT}") from None
         elif status.reason not in _REPORTED_BY_A_SIDECAR:
             raise
-    return f"The sidecar of Pod {task.namespace}/{launch.status.pod_name} logged in to the relay."
+    return f"The sidecar of {task.pod} logged in to the relay."

@@ -11,7 +11,7 @@ from jvmpods_api.models import Json
 from jvmpods_coordinator.cli import source
 from jvmpods_coordinator.cli.command import Result, command, table
 from jvmpods_coordinator.cli.listing import list_objects, namespaces_of
-from jvmpods_coordinator.launch.client import Client, client_for
+from jvmpods_coordinator.launch.client import KubeClient, client_for
 
 _POOL_FIELDS = {
     "desired": "spec.replicas",
@@ -49,7 +49,9 @@ def status(kwargs_file: str | None, coordinator: str | None, namespace: str | No
     return Result(data, "\n\n".join(sections))
 
 
-def _rows(client: Client, resource: Resource, namespaces: list[str], fields: dict[str, str]) -> list[Json]:
+def _rows(
+    client: KubeClient, resource: Resource, namespaces: list[str], fields: dict[str, str]
+) -> list[Json]:
     columns = {
         "namespace": "metadata.namespace",
         "name": "metadata.name",

@@ -11,6 +11,7 @@ from jvmpods_api.models import Purpose
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.cli.command import Result, command, task_options
 from jvmpods_coordinator.cli.dry_run import DryRun
+from jvmpods_coordinator.launch.wait import LaunchDeadline
 
 
 @command()
@@ -26,10 +27,10 @@ def warm(kwargs_file: str | None, coordinator: str | None, timeout: float, **tas
     if request.warm is None:
         hint = "Set it, or name a task whose override does with --dag-id and --task-id."
         raise LaunchError(Reason.INVALID_CONFIG, f"`warm_pods` is 0, so tasks would not use a pool. {hint}")
-    launch, status = dry_run.launch(request, timeout)
+    filled = dry_run.launch(request, LaunchDeadline(timeout, origin="--timeout"))
     data = {
-        "namespace": launch.task.namespace,
+        "namespace": filled.namespace,
         "pool": names.pool_name(request.recipe.key),
         "ready": request.warm.pods,
     }
-    return Result(data, status.message or "")
+    return Result(data, filled.status.message or "")

@@ -44,6 +44,8 @@ class ResolvedConfig(NamedTuple):
     files: dict[str, str]
     """The worker's path of each of `files`, by its path in the pod."""
     bundle_root: Path | None
+    enlarged: bool = False
+    """Whether `oom_retry_memory` has raised the template's memory."""
 
 
 def resolve_config(

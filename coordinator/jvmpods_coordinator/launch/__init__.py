@@ -1,1 +1,1 @@
-"""Builds a request, submits it, and waits for its JVM. Nothing here imports Airflow."""
+"""From a request to the end of its JVM. `run.py` is the way in. Nothing here imports Airflow."""

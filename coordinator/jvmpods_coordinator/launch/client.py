@@ -1,4 +1,4 @@
-"""The worker's Kubernetes client, kept between the tasks of one process."""
+"""The Kubernetes client of a worker and a triggerer, kept between the tasks of one process."""
 
 from __future__ import annotations
 
@@ -7,26 +7,41 @@ import os
 import ssl
 import time
 from functools import lru_cache
+from typing import Any, NamedTuple, Self
+
+import requests
+from requests.adapters import HTTPAdapter
 
 from jvmpods_api import __version__
-from jvmpods_api.kube.credentials import NoCredentials, explain_tls_error, load_credentials
+from jvmpods_api.kube.credentials import Credentials, NoCredentials, explain_tls_error, load_credentials
 from jvmpods_api.kube.errors import ApiError
-from jvmpods_api.models import Json, RelayContact, digest
+from jvmpods_api.models import Json
 from jvmpods_api.reasons import LaunchError, Reason
-from jvmpods_coordinator import disk_cache
 from jvmpods_coordinator.config.kwargs import Kwargs
-from jvmpods_coordinator.launch.api_connections import connections_for
 
 TIMEOUT = 10.0
 _LONGEST_IDLE = 60.0
 """A load balancer may drop an idle connection in silence, and using that would cost a whole timeout."""
 
 
-class Client:
+class ClusterAccess(NamedTuple):
+    """The kwargs that say how to reach a cluster."""
+
+    kubeconfig: str | None = None
+    kube_context: str | None = None
+    strict_tls: bool = True
+    relay_url: str | None = None
+
+    @classmethod
+    def of(cls, kwargs: Kwargs) -> Self:
+        return cls(*(getattr(kwargs, name) for name in cls._fields))
+
+
+class KubeClient:
     """Never repeats a request: it raises `ApiError`, or `LaunchError` where waiting cannot help."""
 
-    def __init__(self, kubeconfig: str | None, context: str | None, strict_tls: bool) -> None:
-        self._source = kubeconfig, context, strict_tls
+    def __init__(self, access: ClusterAccess) -> None:
+        self.access = access
         self._used_at = time.monotonic()
         self._load()
 
@@ -34,61 +49,78 @@ class Client:
     def namespace(self) -> str:
         return self._credentials.namespace
 
-    def last_relay(self, namespace: str) -> RelayContact | None:
-        """From this machine's last launch. With it the next can dial before it has a status."""
-        kept = disk_cache.recall(self._relay_key(namespace))
-        return RelayContact.model_validate_json(kept[0]) if kept else None
-
-    def keep_relay(self, namespace: str, contact: RelayContact) -> None:
-        disk_cache.keep(self._relay_key(namespace), contact.model_dump_json().encode())
-
     def request(self, method: str, path: str, body: Json | None = None, *, timeout: float = TIMEOUT) -> Json:
         if time.monotonic() - self._used_at > _LONGEST_IDLE:
-            self._pool.clear()
+            self._session.close()
         self._used_at = time.monotonic()
         headers = {
             **self._credentials.headers(),
             "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
             "User-Agent": f"jvmpods-coordinator/{__version__}",
         }
+        url = self._credentials.server + path
         try:
-            response = self._pool.send(
-                method, path, None if body is None else json.dumps(body), headers, timeout
+            response = self._session.request(
+                method, url, json=body, headers=headers, timeout=timeout, allow_redirects=False
             )
-        except ssl.SSLCertVerificationError as error:
-            message = explain_tls_error(error, self._credentials.tls, "the kwarg strict_tls: false")
-            raise LaunchError(Reason.INVALID_CONFIG, message) from None
         except OSError as error:
-            raise ApiError(0, f"no reply from the API server ({error})") from None
-        if response.status == 401:
+            if isinstance(cause := _first_cause(error), ssl.SSLCertVerificationError):
+                message = explain_tls_error(cause, self._credentials.tls, "the kwarg strict_tls: false")
+                raise LaunchError(Reason.INVALID_CONFIG, message) from None
+            raise ApiError(0, f"no reply from the API server ({cause})") from None
+        if response.status_code == 401:
             # The kubeconfig may have been rewritten with a new token or certificate.
             self._load()
-        if response.status >= 300:
-            raise ApiError.from_reply(response.status, response.body, response.retry_after)
+        if response.status_code >= 300:
+            retry_after = response.headers.get("Retry-After")
+            raise ApiError.from_reply(response.status_code, response.content, retry_after)
         try:
-            reply: Json = json.loads(response.body)
+            reply: Json = json.loads(response.content)
         except ValueError:
             raise ApiError(0, f"the reply of {self._credentials.server} is not JSON") from None
         return reply
 
-    def _relay_key(self, namespace: str) -> str:
-        return f"relay-{digest(self._credentials.server, namespace)}"
-
     def _load(self) -> None:
-        kubeconfig, context, strict_tls = self._source
+        access = self.access
         try:
-            self._credentials = load_credentials(kubeconfig, context, strict_tls=strict_tls)
-            self._pool = connections_for(self._credentials)
-        except (NoCredentials, ValueError) as error:
+            found = load_credentials(access.kubeconfig, access.kube_context, strict_tls=access.strict_tls)
+        except NoCredentials as error:
             hint = "Mount the worker's service account token, or set `kubeconfig`."
             raise LaunchError(Reason.INVALID_CONFIG, f"{str(error).rstrip('.')}. {hint}") from None
+        session = requests.Session()
+        # The credentials have chosen the proxy, and a .netrc must not replace their token.
+        session.trust_env = False
+        session.proxies = {"all": found.proxy} if found.proxy else {}
+        session.mount("https://", _ClusterTls(found))
+        self._credentials, self._session = found, session
 
 
-def client_for(kwargs: Kwargs) -> Client:
-    return _client(os.getpid(), kwargs.kubeconfig, kwargs.kube_context, kwargs.strict_tls)
+class _ClusterTls(HTTPAdapter):
+    def __init__(self, credentials: Credentials) -> None:
+        super().__init__()
+        self._credentials = credentials
+
+    def build_connection_pool_key_attributes(self, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        host, _ = super().build_connection_pool_key_attributes(*args, **kwargs)
+        tls, name = self._credentials.tls, self._credentials.tls_name
+        return host, {"ssl_context": tls, "cert_reqs": tls.verify_mode, "server_hostname": name}
+
+    def cert_verify(self, *args: Any, **kwargs: Any) -> None:
+        """requests would add the public CAs to the cluster's."""
+
+
+def client_for(source: Kwargs | ClusterAccess) -> KubeClient:
+    return _client(os.getpid(), ClusterAccess.of(source) if isinstance(source, Kwargs) else source)
 
 
 @lru_cache(maxsize=16)
-def _client(pid: int, kubeconfig: str | None, context: str | None, strict_tls: bool) -> Client:
+def _client(pid: int, access: ClusterAccess) -> KubeClient:
     """By process, since a forked child must not share its parent's connections."""
-    return Client(kubeconfig, context, strict_tls)
+    return KubeClient(access)
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    """The socket's own error, under those of requests and urllib3 but above any that our caller handles."""
+    while type(error).__module__.startswith(("requests", "urllib3")) and error.__context__:
+        error = error.__context__
+    return error

@@ -3,25 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import math
-import os
 import time
 from dataclasses import dataclass
-from typing import Any
 
 from jvmpods_api.reasons import LaunchError, Reason
-from jvmpods_coordinator.launch.proxy_run import ProxyRun
-from jvmpods_coordinator.launch.task_log import TaskLog
-from jvmpods_link.protocol.constants import DUMPS_THREADS, LAST_DUMP_TIMEOUT
+from jvmpods_coordinator.launch.run import Run
+from jvmpods_link.protocol.constants import LAST_DUMP_TIMEOUT
 from jvmpods_link.protocol.messages import Action, Channel, Data
-from jvmpods_link.proxy.worker_link import WorkerLink
-from jvmpods_link.transport.poller import Poller
+from jvmpods_link.proxy.values import Detached, ExitReport, Lost, Outcome
+from jvmpods_link.proxy.worker_link import TURN
 
 _LONGEST_ENTRY = 128 * 1024 - 4
 """Linux's limit for one argument or variable, less `-D` and the NUL."""
 _LARGEST_INPUT = 1024 * 1024
-_TURN = 0.5
 _OOM_EXIT_CODE = 3
 _BACKLOG_SIZE = 128 * 1024
 """More bytes than this in a turn are a backlog. A steady trickle must not keep a deferrable job's worker."""
@@ -56,120 +51,93 @@ class JobInput:
         return len(data).to_bytes(4) + data
 
 
-class Detached(Exception):
-    """The job runs on without this worker, which has logged that many of its records."""
+def own_exit_code(outcome: Outcome) -> int | None:
+    """The code with which the job chose to exit, if it did. For any other end, `Run.explain` says why."""
+    if not isinstance(outcome, ExitReport) or outcome.cause:
+        return None
+    # That code is the JVM's own, and must not pass for one of `skip_on_exit_code`.
+    return None if outcome.heap_exhausted and outcome.code == _OOM_EXIT_CODE else outcome.code
 
-    def __init__(self, delivered: int) -> None:
-        super().__init__("The job runs on without this worker.")
-        self.delivered = delivered
 
-
-class JobRun:
+class JobLink:
     """The sidecar keeps the job's result until `close`, so that a next try can still get it."""
 
-    def __init__(self, proxy_run: ProxyRun, log: TaskLog) -> None:
+    def __init__(self, run: Run) -> None:
         self.xcom = bytearray()
-        self._proxy_run = proxy_run
-        self._log = log
-        self._poller = Poller()
-        self._link = WorkerLink(proxy_run.proxy_dir, self._poller)
-        self._parent = os.getppid()
-        self._exit: dict[str, Any] | None = None
-        self._stop_asked = self._stopping = False
+        self._run = run
+        self._link = run.open_link()
+        self._exited = self._stop_asked = self._stopping = False
         self._collected = 0
 
     def stop(self) -> None:
         """Safe to call from a signal handler."""
         self._stop_asked = self._stopping = True
 
-    def run(self, encoded_input: bytes, grace: float, *, defer: bool = False) -> int | None:
-        """Return the code of a JVM that ended by itself. For any other end, `ProxyRun.explain` says why.
+    def follow(self, encoded_input: bytes, time_limit: type[BaseException], *, defer: bool) -> Outcome:
+        """With `defer` it detaches as soon as the job has its input and no output waits.
 
-        With `defer` it raises `Detached` as soon as the job has its input and no output waits.
+        An exception stops the job, and one of the class `time_limit` gets a thread dump first.
         """
-        self._link.session.write(Channel.COMM, encoded_input)
+        session = self._link.session
+        session.write(Channel.COMM, encoded_input)
         try:
             outcome = self._follow(defer=defer)
         except BaseException as error:
-            # As at `execution_timeout`. What the shutdown hooks print belongs in the log.
-            self._finish(self._follow(time.monotonic() + grace + self._stop_for(error)))
-            raise
-        self._finish(outcome)
-        if outcome.get("detached"):
-            raise Detached(self._link.session.delivered)
-        if self._exit is None or self._exit["cause"]:
-            return None
-        # That code is the JVM's own, and must not pass for one of `skip_on_exit_code`.
-        return (
-            None
-            if self._exit["heapExhausted"] and self._exit["code"] == _OOM_EXIT_CODE
-            else self._exit["code"]
-        )
-
-    def _stop_for(self, error: BaseException) -> float:
-        """Return the seconds that may pass before the JVM gets its TERM."""
-        session, self._stopping = self._link.session, True
-        # By name, since a launch imports nothing of Airflow.
-        if type(error).__name__ == "AirflowTaskTimeout" and session.peer:
-            if session.peer.options.get(DUMPS_THREADS):
+            self._stopping, grace = True, float(self._run.task.spec.pod.termination_grace_seconds)
+            if isinstance(error, time_limit) and session.peer:
                 session.write(Channel.TIME_LIMIT, b"!")
-                return LAST_DUMP_TIMEOUT
-            self._log.own.warning(
-                "The pod's sidecar is too old for a thread dump. Upgrade the jvmpods chart."
-            )
-        self.stop()
-        return 0
+                grace += LAST_DUMP_TIMEOUT
+            else:
+                self.stop()
+            # What the shutdown hooks print belongs in the log.
+            self._run.finish(self._follow(time.monotonic() + grace))
+            raise
+        self._run.finish(outcome)
+        return outcome
 
     def close(self) -> None:
         """Let the pod go, if the job has ended."""
-        link, deadline = self._link, time.monotonic() + _ACKNOWLEDGE_TIMEOUT
-        with contextlib.closing(self._poller), contextlib.closing(link.driver.connection):
-            if self._exit is not None:
+        deadline = time.monotonic() + _ACKNOWLEDGE_TIMEOUT
+        with contextlib.closing(self._link) as link:
+            if self._exited:
                 # The link may have lapsed while Airflow stored the result. Look first: the sidecar leaves
                 # as soon as it has the acknowledgement, which would then look like a lapse.
                 link.wait(0)
                 while not (link.session.live or link.loss()) and time.monotonic() < deadline:
-                    link.wait(_TURN)
+                    link.wait()
                 link.session.consume()
-            link.driver.flush()
 
-    def _finish(self, outcome: dict[str, Any]) -> None:
-        self._proxy_run.proxy_dir.set_outcome(outcome)
-        if not outcome.get("detached"):
-            self._log.flush()
-        self._proxy_run.warn_if_output_is_incomplete()
-        self._proxy_run.log_usage(self._log.own.info)
-
-    def _follow(self, until: float = math.inf, *, defer: bool = False) -> dict[str, Any]:
+    def _follow(self, until: float = math.inf, *, defer: bool = False) -> Outcome:
         session, since, collected = self._link.session, time.monotonic(), 0
         while (outcome := self._step()) is None and time.monotonic() < until:
             if not session.live or self._collected - collected > _BACKLOG_SIZE:
                 since, collected = time.monotonic(), self._collected
-            paused = time.monotonic() - since >= _TURN or self._collected > _MOST_COLLECTED
+            paused = time.monotonic() - since >= TURN or self._collected > _MOST_COLLECTED
             if defer and paused and session.live and session.drained and not self._stopping:
-                return {"detached": True}
-            self._link.wait(_TURN)
-        return outcome or {"lost": "the JVM did not stop in time"}
+                return Detached(session.delivered)
+            self._link.wait()
+        return outcome or Lost("the JVM did not stop in time")
 
-    def _step(self) -> dict[str, Any] | None:
-        if os.getppid() != self._parent:
-            return self._link.leave()
+    def _step(self) -> Outcome | None:
+        link = self._link
+        if link.orphaned:
+            return link.leave()
         if self._stop_asked:
             self._stop_asked = False
-            self._link.session.signal(Action.TERM)
-        while (record := self._link.session.peek()) is not None:
+            link.session.signal(Action.TERM)
+        while (record := link.session.peek()) is not None:
             if record.channel is Channel.EXIT:
-                self._exit = json.loads(record.payload)
-                return {"exit": self._exit}
+                self._exited = True
+                return ExitReport.decode(record.payload)
             self._take(record)
-            self._link.session.consume()
-        if change := self._link.state_change():
-            getattr(self._log.own, change[0])(change[1])
-        return self._link.loss()
+            link.session.consume()
+        if change := link.state_change():
+            getattr(self._run.log.own, change[0])(change[1])
+        return link.loss()
 
     def _take(self, record: Data) -> None:
         self._collected += len(record.payload)
         if record.channel is Channel.XCOM:
             self.xcom += record.payload
         else:
-            self._log.write(record)
+            self._run.log.write(record)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from jvmpods_api.models import Instance, PodRecipe, PoolRequest, Purpose, digest
+from jvmpods_api.models import Instance, PodRecipe, PoolRequest, Purpose, TaskSpec, digest
 from jvmpods_api.pod.build import PodSettings, build_pod
 from jvmpods_api.pod.merge import merge
 from jvmpods_api.pod.template import TemplateError, task_container, with_task_container
@@ -20,23 +20,46 @@ from jvmpods_coordinator.config.templates import env_entries
 from jvmpods_coordinator.config.warm_pods import check_warm_pods
 from jvmpods_coordinator.jars.describe import JarSet, JavaCommand, describe_jars
 from jvmpods_coordinator.jars.duplicates import warn_of_duplicates
-
-
-class RecipeInputs(NamedTuple):
-    config: ResolvedConfig
-    command: JavaCommand
-    jars: JarSet
+from jvmpods_link.protocol.messages import PROTOCOL_VERSION
 
 
 class LaunchRequest(NamedTuple):
     purpose: Purpose
     name_hint: str
     recipe: PodRecipe
-    settings: PodKwargs
+    config: ResolvedConfig
     to_send: dict[str, str]
     instance: Instance | None = None
     warm: PoolRequest | None = None
-    inputs: RecipeInputs | None = None
+    deferrable: bool = False
+
+    @property
+    def settings(self) -> PodKwargs:
+        return self.config.settings
+
+    @property
+    def durable(self) -> bool:
+        """Whether a later worker may come for the JVM."""
+        return self.detach_timeout(retries_left=True) > 0
+
+    def detach_timeout(self, *, retries_left: bool) -> float:
+        """For how long the JVM outlasts its worker: not at all, unless a resume or a retry would come."""
+        awaited = self.deferrable or (self.settings.durable and retries_left)
+        return self.settings.detach_timeout if awaited and self.purpose is Purpose.TASK else 0
+
+    def spec(self, secret_hash: str, launch_timeout: float) -> TaskSpec:
+        return TaskSpec(
+            protocol=PROTOCOL_VERSION,
+            purpose=self.purpose,
+            secret_hash=secret_hash,
+            pod=self.recipe,
+            instance=self.instance,
+            warm=self.warm,
+            durable=self.durable,
+            launch_timeout_seconds=round(launch_timeout, 1),
+            # The others report their own failures, and a parse comes again every 30 s.
+            ttl_seconds_after_finished=self.settings.failed_pod_ttl if self.purpose is Purpose.TASK else 0,
+        )
 
 
 def build_request(
@@ -48,6 +71,7 @@ def build_request(
     *,
     installation: str = "",
     instance: Instance | None = None,
+    deferrable: bool = False,
     jars: JarSet | None = None,
 ) -> LaunchRequest:
     """`installation` keeps the pools of two Airflows apart. `jars` stands for those of the command."""
@@ -58,8 +82,7 @@ def build_request(
     recipe = build_recipe(config, command, jars, warn)
     pooled = purpose in (Purpose.TASK, Purpose.WARM)
     warm = _pool_request(config, command, installation) if pooled else None
-    inputs = RecipeInputs(config, command, jars)
-    return LaunchRequest(purpose, name_hint, recipe, config.settings, jars.to_send, instance, warm, inputs)
+    return LaunchRequest(purpose, name_hint, recipe, config, jars.to_send, instance, warm, deferrable)
 
 
 def build_recipe(

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from structlog.typing import FilteringBoundLogger
 
 from jvmpods_coordinator.jars.describe import combined_fingerprint
-from jvmpods_coordinator.launch.launcher import Launch
+from jvmpods_coordinator.launch.task import JvmTask
 from jvmpods_link.protocol.messages import Channel, Data
 
 INCOMPLETE = "The JVM's output in this log may be incomplete"
@@ -22,6 +22,7 @@ class TaskLog:
 
     def __init__(self, named: Callable[[str], FilteringBoundLogger]) -> None:
         self.own = named("jvmpods")
+        self._began = time.monotonic()
         self._writers: dict[Channel, Callable[[str], object]] = {
             Channel.STDOUT: named("task.stdout").info,
             Channel.STDERR: named("task.stderr").error,
@@ -53,17 +54,17 @@ class TaskLog:
                 self._write_line(channel, bytes(unfinished))
                 unfinished.clear()
 
-    def started(self, launch: Launch, began: float) -> None:
-        """`began` is when the worker was given the task."""
-        task, status, ready = launch.task, launch.status, time.monotonic()
+    def started(self, task: JvmTask, submitted_at: float, created_at: float) -> None:
+        """The start is timed from this log's creation."""
+        status, ready = task.status, time.monotonic()
         self.own.info(
-            f"Running in Pod {task.namespace}/{status.pod_name}, after a {(status.start or 'cold').lower()} "
-            f"start of {ready - began:.2f} s",
+            f"Running in {task.pod}, after a {(status.start or 'cold').lower()} start of "
+            f"{ready - self._began:.2f} s",
             node=status.node,
-            jars_fingerprint=combined_fingerprint(task.request.recipe.jars),
-            find_jars_ms=round((launch.began - began) * 1000),
-            submit_ms=round((launch.created_at - launch.began) * 1000),
-            wait_for_jvm_ms=round((ready - launch.created_at) * 1000),
+            jars_fingerprint=combined_fingerprint(task.spec.pod.jars),
+            find_jars_ms=round((submitted_at - self._began) * 1000),
+            submit_ms=round((created_at - submitted_at) * 1000),
+            wait_for_jvm_ms=round((ready - created_at) * 1000),
             class_archive=bool(status.class_archive),
             jvm_boot_ms=round((status.boot_seconds or 0) * 1000),
         )

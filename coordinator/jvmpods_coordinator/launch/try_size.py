@@ -6,22 +6,21 @@ import math
 import time
 from collections.abc import Iterator
 from decimal import Decimal
-from urllib.parse import urlencode
 
 from structlog.typing import FilteringBoundLogger
 
-from jvmpods_api import names
 from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.kube.quantity import parse_quantity
-from jvmpods_api.kube.resources import Resource
 from jvmpods_api.models import Instance, Json
 from jvmpods_api.pod.merge import merge
 from jvmpods_api.pod.template import task_container, with_task_container
 from jvmpods_api.reasons import Reason
+from jvmpods_coordinator.config.layering import ResolvedConfig
 from jvmpods_coordinator.config.memory import DEFAULT_HEAP_VARIABLE, chosen_heap, is_fixed_size
 from jvmpods_coordinator.config.resources import limit_of
-from jvmpods_coordinator.launch.client import Client
-from jvmpods_coordinator.launch.request import LaunchRequest, build_recipe
+from jvmpods_coordinator.launch.client import KubeClient
+from jvmpods_coordinator.launch.request import LaunchRequest
+from jvmpods_coordinator.launch.task import list_tries
 
 RECORD_SECONDS = 24 * 3600
 """A failed JvmTask is all that tells the next try of a lack of memory, so it stays at least this long."""
@@ -30,28 +29,34 @@ _LACK_OF_MEMORY = (Reason.OOM_KILLED, Reason.HEAP_EXHAUSTED)
 _LONGEST_LOOKUP = 20.0
 
 
-def sized_for_try(request: LaunchRequest, client: Client, log: FilteringBoundLogger) -> LaunchRequest:
-    """Apply `oom_retry_memory`, and log the size."""
-    settings, instance, usual = request.settings, request.instance, request
-    limit = limit_of(task_container(request.recipe.template), "memory")
-    if settings.oom_retry_memory and limit and instance:
-        kept = max(settings.failed_pod_ttl, RECORD_SECONDS)
-        request = request._replace(settings=settings.model_copy(update={"failed_pod_ttl": kept}))
-        if "failed_pod_ttl" in settings.model_fields_set and settings.failed_pod_ttl < kept:
-            log.info("For `oom_retry_memory`, a failed JvmTask stays for a day instead of `failed_pod_ttl`.")
-        earlier = _earlier_tries(request, instance, client, log)
-        if too_small := max(_limits_that_failed(earlier), key=parse_quantity, default=None):
-            request = _after_lack_of_memory(request, limit, too_small, settings.oom_retry_memory, log)
-    log.info(describe_size(request, enlarged=request.recipe is not usual.recipe))
-    return request
+def sized_for_try(
+    config: ResolvedConfig, instance: Instance, client: KubeClient, log: FilteringBoundLogger
+) -> ResolvedConfig:
+    """Apply `oom_retry_memory`."""
+    settings, limit = config.settings, limit_of(task_container(config.template), "memory")
+    if not (settings.oom_retry_memory and limit):
+        return config
+    kept = max(settings.failed_pod_ttl, RECORD_SECONDS)
+    config = config._replace(settings=settings.model_copy(update={"failed_pod_ttl": kept}))
+    if "failed_pod_ttl" in settings.model_fields_set and settings.failed_pod_ttl < kept:
+        log.info("For `oom_retry_memory`, a failed JvmTask stays for a day instead of `failed_pod_ttl`.")
+    earlier = _earlier_tries(config, instance, client, log)
+    if too_small := max(_limits_that_failed(earlier), key=parse_quantity, default=None):
+        return _after_lack_of_memory(config, limit, too_small, settings.oom_retry_memory, log)
+    return config
 
 
-def describe_size(request: LaunchRequest, *, enlarged: bool = False) -> str:
-    assert request.inputs is not None
-    origins, container = request.inputs.config.origins, task_container(request.recipe.template)
+def log_size(request: LaunchRequest, log: FilteringBoundLogger) -> None:
+    if request.config.enlarged and (chosen := _chosen_heap(request)) and is_fixed_size(chosen[0]):
+        log.warning(f"The heap stays at {chosen[0]}, which {chosen[1]} sets. Remove that to let it grow too.")
+    log.info(describe_size(request))
+
+
+def describe_size(request: LaunchRequest) -> str:
+    origins, container = request.config.origins, task_container(request.recipe.template)
 
     def origin(setting: str) -> str:
-        if enlarged and setting.endswith(".memory"):
+        if request.config.enlarged and setting.endswith(".memory"):
             return f"`oom_retry_memory` in {origins.of('oom_retry_memory')}"
         return origins.of(setting) or "default"
 
@@ -76,16 +81,14 @@ def _chosen_heap(request: LaunchRequest) -> tuple[str, str] | None:
 
 
 def _earlier_tries(
-    request: LaunchRequest, instance: Instance, client: Client, log: FilteringBoundLogger
+    config: ResolvedConfig, instance: Instance, client: KubeClient, log: FilteringBoundLogger
 ) -> list[Json]:
     if instance.try_number <= 1:
         return []
-    query = urlencode({"labelSelector": f"{names.INSTANCE_LABEL}={instance.key}"})
-    path = f"{Resource.TASKS.path(request.settings.namespace or client.namespace)}?{query}"
-    give_up_at = time.monotonic() + min(_LONGEST_LOOKUP, request.settings.launch_timeout)
+    give_up_at = time.monotonic() + min(_LONGEST_LOOKUP, config.settings.launch_timeout)
     while True:
         try:
-            return list(client.request("GET", path)["items"])
+            return list_tries(client, config.settings.namespace, instance)
         except ApiError as error:
             if not error.transient or time.monotonic() > give_up_at:
                 log.warning(f"Cannot list earlier tries, so `oom_retry_memory` does not apply: {error}")
@@ -101,31 +104,26 @@ def _limits_that_failed(tasks: list[Json]) -> Iterator[str]:
 
 
 def _after_lack_of_memory(
-    request: LaunchRequest, usual: str, too_small: str, most: str, log: FilteringBoundLogger
-) -> LaunchRequest:
-    assert request.inputs is not None
-    config, command, jars = request.inputs
+    config: ResolvedConfig, usual: str, too_small: str, most: str, log: FilteringBoundLogger
+) -> ResolvedConfig:
     doubled = parse_quantity(too_small) * 2
     limit = most if doubled >= parse_quantity(most) else _mebibytes(doubled)
     cause = f"An earlier try ran out of memory with a limit of {too_small}"
     if parse_quantity(max(limit, usual, key=parse_quantity)) <= parse_quantity(too_small):
         log.warning(f"{cause}, and `oom_retry_memory` allows no more than {most}. Raise it.")
     if (factor := parse_quantity(limit) / parse_quantity(usual)) <= 1:
-        return request
+        return config
     resources = {"limits": {"memory": limit}}
     if asked := (task_container(config.template)["resources"].get("requests") or {}).get("memory"):
         scaled = _mebibytes(round(parse_quantity(str(asked)) * factor, 3))
         resources["requests"] = {"memory": min(limit, scaled, key=parse_quantity)}
-    larger = config._replace(
-        template=merge(config.template, with_task_container(resources=resources), keep_nulls=True)
-    )
-    # The usual recipe has given its warnings.
-    recipe = build_recipe(larger, command, jars, lambda _: None)
-    cold = " It starts cold, and leaves the warm pods alone." if request.warm else ""
+    cold = " It starts cold, and leaves the warm pods alone." if config.settings.warm_pods else ""
     log.info(f"{cause}, so this one gets {limit} instead of {usual} (`oom_retry_memory` is {most}).{cold}")
-    if (chosen := _chosen_heap(request)) and is_fixed_size(chosen[0]):
-        log.warning(f"The heap stays at {chosen[0]}, which {chosen[1]} sets. Remove that to let it grow too.")
-    return request._replace(recipe=recipe, warm=None)
+    return config._replace(
+        settings=config.settings.model_copy(update={"warm_pods": 0}),
+        template=merge(config.template, with_task_container(resources=resources), keep_nulls=True),
+        enlarged=True,
+    )
 
 
 def _mebibytes(size: Decimal) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from jvmpods_api.models import Instance, Json, PodRecipe
 from jvmpods_api.pod.template import task_container
 from jvmpods_coordinator.config.memory import DEFAULT_HEAP_VARIABLE
+from jvmpods_link.proxy.values import ExitReport
 
 _MIB = 2**20
 _NEAR_LIMIT, _FAR_BELOW_LIMIT = 0.9, 0.25
@@ -19,13 +20,13 @@ _THROTTLED_SHARE, _THROTTLED_SECONDS = 0.25, 10
 Usage = Mapping[str, float]
 
 
-def usage_report(report: Json, recipe: PodRecipe, instance: Instance | None) -> Iterator[str]:
-    """`report` is the sidecar's last. It has only the figures that the node and the JVM have told."""
-    usage: Usage = report.get("usage") or {}
+def usage_report(report: ExitReport, recipe: PodRecipe, instance: Instance | None) -> Iterator[str]:
+    """The report has only the figures that the node and the JVM have told."""
+    usage = report.usage
     if figures := [*_memory(usage), *_heap(usage), *_cpu(usage)]:
         yield f"Usage: {'; '.join(figures)}"
     # A task that ended early, or for lack of heap, says nothing of how little it needs.
-    memory = _better_memory(usage, finished=report.get("code") == 0 and not report.get("cause"))
+    memory = _better_memory(usage, finished=report.clean)
     cpu = _better_cpu(usage)
     if instance is None or not (memory or cpu):
         return

@@ -14,8 +14,6 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from jvmpods_api.kube.static_kubeconfig import read_static_login
-
 _ACCOUNT_DIR = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 # The kubernetes library shares its temporary files between all loads in a process.
 _KUBECONFIG_LOCK = threading.Lock()
@@ -37,7 +35,7 @@ class Credentials(NamedTuple):
 
 def own_namespace() -> str | None:
     path = _ACCOUNT_DIR / "namespace"
-    return path.read_text().strip() if path.exists() else None
+    return path.read_text("utf-8").strip() if path.exists() else None
 
 
 def load_credentials(kubeconfig: str | None, context: str | None, *, strict_tls: bool) -> Credentials:
@@ -70,23 +68,15 @@ def _own() -> Credentials:
         server=f"https://{address}:{os.environ.get('KUBERNETES_SERVICE_PORT', '443')}",
         tls=ssl.create_default_context(cafile=_ACCOUNT_DIR / "ca.crt"),
         namespace=own_namespace() or "default",
-        headers=lambda: {"Authorization": f"Bearer {(_ACCOUNT_DIR / 'token').read_text().strip()}"},
+        headers=lambda: {"Authorization": f"Bearer {(_ACCOUNT_DIR / 'token').read_text('utf-8').strip()}"},
     )
 
 
 def _from_kubeconfig(path: str | None, context: str | None) -> Credentials:
-    path = path or os.environ.get("KUBECONFIG")
-    static = read_static_login(path or "~/.kube/config", context)
-    if static and (_goes_direct(urlsplit(static.server).hostname or "") or not urllib.request.getproxies()):
-        bearer = {"Authorization": f"Bearer {static.token}"} if static.token else {}
-        return Credentials(static.server, static.tls, static.namespace or "default", lambda: bearer)
-    return _from_library(path, context)
-
-
-def _from_library(path: str | None, context: str | None) -> Credentials:
+    # Late, since it is slow to import and a pod's own account does without it.
     from kubernetes import client, config
 
-    loaded = client.Configuration()
+    path, loaded = path or os.environ.get("KUBECONFIG"), client.Configuration()
     with _folder_for_copies() as copies:
         config.load_kube_config(path, context, loaded, persist_config=False, temp_file_path=copies)
         tls = ssl.create_default_context(cafile=loaded.ssl_ca_cert)

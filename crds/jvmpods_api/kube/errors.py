@@ -14,15 +14,23 @@ class ApiError(Exception):
         self.message = message
         self.reason = reason
         self.retry_after = retry_after
+        self.kind = ""
+        """The resource that the server's Status is about, such as `namespaces`."""
+        self.causes: list[str] = []
+        """What was wrong with its fields, such as `FieldValueNotSupported`."""
 
     @classmethod
     def from_reply(cls, status: int, body: bytes, retry_after: str | None) -> ApiError:
         pause = float(retry_after) if retry_after and retry_after.isdigit() else 0
         try:
-            details = json.loads(body)
-            return cls(status, str(details["message"]), str(details.get("reason", "")), pause)
-        except (ValueError, KeyError, TypeError):
+            reply = json.loads(body)
+            error = cls(status, str(reply["message"]), str(reply.get("reason", "")), pause)
+            details = reply.get("details") or {}
+            error.kind = details.get("kind", "")
+            error.causes = [cause.get("reason", "") for cause in details.get("causes") or ()]
+        except (AttributeError, KeyError, TypeError, ValueError):
             return cls(status, f"HTTP {status}: {body[:500].decode(errors='replace').strip()}", "", pause)
+        return error
 
     @property
     def transient(self) -> bool:

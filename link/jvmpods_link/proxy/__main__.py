@@ -1,33 +1,40 @@
 """What the supervisor runs in the JVM's place: `__main__.py IMPORT_PATH COMM_FD LOGS_FD`.
 
-It can load before there is a task, since its folder's name comes through stdin, as a line of JSON.
-stdin ends once the folder has the config, or when the coordinator has given up or died.
+Its stdin is the control socket. It loads while the pod starts, and exits if that ends without a config.
 """
 
 from __future__ import annotations
 
-import json
 import os
-import select
+import socket
 import sys
+import threading
+from functools import partial
 
 
-def main(import_path: str, comm: str, logs: str) -> None:
+def main(import_path: str, comm: str, logs: str) -> int:
     sys.path.append(import_path)
-    from jvmpods_link.proxy.jvm_proxy import JvmProxy, exit_code
-    from jvmpods_link.proxy.proxy_dir import SPARE_LIFETIME, ProxyDir
+    from jvmpods_link.proxy.control import received, send
+    from jvmpods_link.proxy.jvm_proxy import JvmProxy
+    from jvmpods_link.proxy.values import ExitReport
+    from jvmpods_link.proxy.worker_link import WorkerLink
 
-    if not (select.select([0], [], [], SPARE_LIFETIME)[0] and (folder := sys.stdin.buffer.readline())):
-        os._exit(0)
-    proxy_dir = ProxyDir(json.loads(folder))
-    sys.stdin.buffer.read()
-    if not proxy_dir.has_config:
-        proxy_dir.discard()
-        os._exit(1)
-    outcome = JvmProxy(proxy_dir, int(comm), int(logs)).run()
-    # Skips the interpreter's teardown, for which the task's end would wait.
-    os._exit(exit_code(outcome))
+    control = socket.socket(fileno=0)
+    messages = received(control)
+    if (config := next(messages, None)) is None:
+        return 1
+    link = WorkerLink(config, partial(send, control))
+
+    def take_heartbeats() -> None:
+        for ca in messages:
+            link.heartbeat_sent(ca)
+
+    threading.Thread(target=take_heartbeats, daemon=True).start()
+    outcome = JvmProxy(link, int(comm), int(logs)).run()
+    send(control, outcome)
+    return outcome.code if isinstance(outcome, ExitReport) and outcome.code is not None else 1
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    # The thread that reads stdin has no end, so there is no teardown to wait for.
+    os._exit(main(*sys.argv[1:]))

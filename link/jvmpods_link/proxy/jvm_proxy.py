@@ -8,100 +8,70 @@ import os
 import signal
 import time
 from collections.abc import Callable
-from typing import Any
 
 from jvmpods_link.protocol.messages import MAX_PAYLOAD, Action, Channel, Data
-from jvmpods_link.proxy.proxy_dir import ProxyDir
+from jvmpods_link.proxy.values import ExitReport, Outcome
 from jvmpods_link.proxy.worker_link import WorkerLink
-from jvmpods_link.transport.poller import Poller
-
-_TURN = 0.5
-
-
-def exit_code(outcome: dict[str, Any]) -> int:
-    code = outcome.get("exit", {}).get("code")
-    return code if isinstance(code, int) else 1
 
 
 class JvmProxy:
-    """`run` returns the outcome: `exit` with the sidecar's last report, or `lost` with what is known.
-
-    `comm` and `logs` are the descriptors of the supervisor's sockets.
-    """
+    """`comm` and `logs` are the descriptors of the supervisor's sockets."""
 
     def __init__(
-        self,
-        proxy_dir: ProxyDir,
-        comm: int,
-        logs: int,
-        on_record: Callable[[Data], None] = lambda record: None,
+        self, link: WorkerLink, comm: int, logs: int, on_record: Callable[[Data], None] = lambda record: None
     ) -> None:
-        self._poller = Poller()
-        self._link = WorkerLink(proxy_dir, self._poller)
-        self._session = self._link.session
-        self._proxy_dir = proxy_dir
-        self._comm = comm
+        self._link = link
+        self._session = link.session
         self._on_record = on_record
-        self._parent: int = self._link.config["parent"]
-        self._sinks = {
-            Channel.COMM: comm,
-            Channel.LOGS: logs,
-            Channel.STDOUT: 1,
-            Channel.STDERR: 2,
-        }
-        self._exit: dict[str, Any] | None = None
-        self._orphaned = False
+        self._sinks = {Channel.COMM: comm, Channel.LOGS: logs, Channel.STDOUT: 1, Channel.STDERR: 2}
+        self._exit: ExitReport | None = None
+        self._comm_ended = False
         self._signalled = False
         self._between_log_lines = True
 
-    def run(self) -> dict[str, Any]:
+    def run(self) -> Outcome:
         for number in (signal.SIGTERM, signal.SIGINT):
-            self._poller.on_signal(number, lambda: setattr(self, "_signalled", True))
+            self._link.poller.on_signal(number, lambda: setattr(self, "_signalled", True))
         for fd in self._sinks.values():
             os.set_blocking(fd, False)
         while (outcome := self._step()) is None:
-            self._link.wait(_TURN)
+            self._link.wait()
         self._link.driver.flush()
         for fd in self._sinks.values():
             os.set_blocking(fd, True)
-        if self._orphaned:
-            self._proxy_dir.discard()
-        else:
-            self._proxy_dir.set_outcome(outcome)
         return outcome
 
-    def _step(self) -> dict[str, Any] | None:
-        if self._orphaned or os.getppid() != self._parent:
-            self._orphaned = True
+    def _step(self) -> Outcome | None:
+        if self._comm_ended or self._link.orphaned:
             return self._link.leave()
         if self._signalled:
             self._signalled = False
             self._session.signal(Action.TERM)
         self._link.driver.deliver(self._sinks, self._delivered)
         if self._exit is not None:
-            return {"exit": self._exit}
+            return self._exit
         if self._session.peek() is None:
             if lost := self._link.loss():
                 return lost
             if self._between_log_lines and (change := self._link.state_change()):
                 self._log(*change)
         if self._session.writable:
-            self._poller.on_readable(self._comm, self._read_comm)
+            self._link.poller.on_readable(self._sinks[Channel.COMM], self._read_comm)
         return None
 
     def _read_comm(self) -> None:
         try:
-            data = os.read(self._comm, MAX_PAYLOAD)
+            data = os.read(self._sinks[Channel.COMM], MAX_PAYLOAD)
         except BlockingIOError:
             return
         except ConnectionError:
             data = b""
-        self._orphaned = not data
+        self._comm_ended = not data
         self._session.write(Channel.COMM, data)
 
     def _delivered(self, record: Data) -> None:
         if record.channel is Channel.EXIT:
-            self._exit = json.loads(record.payload)
+            self._exit = ExitReport.decode(record.payload)
         elif record.channel is Channel.LOGS:
             self._between_log_lines = record.payload.endswith(b"\n")
         self._on_record(record)

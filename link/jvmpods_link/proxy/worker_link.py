@@ -2,54 +2,73 @@
 
 from __future__ import annotations
 
-import ssl
+import os
 import time
+from collections.abc import Callable
 from typing import Any
 
 from jvmpods_link.protocol.constants import SAVE_TIME, Role, Topic
 from jvmpods_link.protocol.messages import Action
 from jvmpods_link.protocol.session import Session, Superseded
-from jvmpods_link.proxy.proxy_dir import HEARTBEAT_FAILING, RELAY_DOWN, ProxyDir
+from jvmpods_link.proxy.values import Detached, LinkConfig, Lost
 from jvmpods_link.transport.poller import Poller
 from jvmpods_link.transport.relay_address import RelayAddress
 from jvmpods_link.transport.session_driver import SessionDriver
 
+TURN = 0.5
 _WARN_AFTER = 5.0
 
 
 class WorkerLink:
-    def __init__(self, proxy_dir: ProxyDir, poller: Poller) -> None:
-        self.config = config = proxy_dir.read_config()
-        self.session = Session(config["task"], {"taskTimeout": config["taskTimeout"], **config["durable"]})
-        address = RelayAddress(
-            config["url"], Role.PROXY, proxy_dir.ca, lambda: config["secret"], config["task"]
-        )
-        self.driver = SessionDriver(address, self.session, poller, self._on_relay_notice, self._link_changed)
-        self._proxy_dir = proxy_dir
-        self._reconnect_timeout: float = config["reconnectTimeout"]
-        self._worker_grace: float | None = config["workerGrace"]
+    """It has no Kubernetes client, so it tells `on_relay` whether it reaches the relay.
+
+    While it does not, its owner sends heartbeats through the API server, and calls `heartbeat_sent`.
+    """
+
+    def __init__(self, config: LinkConfig, on_relay: Callable[[bool], object]) -> None:
+        self._config = config
+        self._on_relay = on_relay
+        self._ca = config.ca
+        self._supervisor = os.getppid()
         self._final_status: dict[str, Any] | None = None
         self._warned_of: float | None = None
-        self._relay_down = False
+        self._heartbeat_failing = False
         self._acknowledged = 0
         self._acknowledged_at = self._delivered_at = 0.0
+        self.poller = Poller()
+        greeting = config.holder.greeting() if config.holder else {}
+        self.session = Session(config.task, {"taskTimeout": config.task_timeout, **greeting})
+        address = RelayAddress(config.url, Role.PROXY, lambda: self._ca, lambda: config.secret, config.task)
+        self.driver = SessionDriver(address, self.session, self.poller, self._on_notice, self._on_change)
 
-    def wait(self, timeout: float) -> None:
-        if self.config["durable"]:
+    @property
+    def orphaned(self) -> bool:
+        return os.getppid() != self._supervisor
+
+    def wait(self, timeout: float = TURN) -> None:
+        if self._config.holder:
             self._acknowledge()
         self.driver.wait(timeout)
 
-    def leave(self) -> dict[str, Any]:
-        """For a worker whose supervisor has died. Return the outcome."""
-        if self.config["durable"].get("detachTimeout"):
-            return {"detached": True}
-        self.session.signal(Action.STOP)
-        return {"lost": "Airflow's supervisor has gone"}
+    def close(self) -> None:
+        self.driver.flush()
+        self.driver.connection.close()
+        self.poller.close()
 
-    def loss(self) -> dict[str, Any] | None:
-        """Return the outcome of a link that will bring nothing more."""
+    def heartbeat_sent(self, ca: str | None) -> None:
+        """From any thread: the CA that the JvmTask names now, since it rotates, or None after a failure."""
+        self._ca, self._heartbeat_failing = ca or self._ca, ca is None
+
+    def leave(self) -> Detached | Lost:
+        """For a worker whose supervisor has died."""
+        if self._config.holder and self._config.holder.detach_timeout:
+            return Detached(self.session.delivered)
+        self.session.signal(Action.STOP)
+        return Lost("Airflow's supervisor has gone")
+
+    def loss(self) -> Lost | None:
         why = self._why_lost()
-        return {"lost": why, "status": self._final_status} if why else None
+        return Lost(why, self._final_status) if why else None
 
     def state_change(self) -> tuple[str, str] | None:
         """Return a level and a message for the task log, once for each change."""
@@ -59,7 +78,7 @@ class WorkerLink:
         self._warned_of = limit
         if limit is None:
             return "info", "The link to the pod is back"
-        if limit == self._reconnect_timeout:
+        if limit == self._config.reconnect_timeout:
             return "warning", f"Waiting up to {limit:g} s for the link to the pod: {self._problem()}"
         return "warning", (
             f"Waiting for the link to the pod: {self._problem()}. The worker cannot reach the Kubernetes "
@@ -84,8 +103,8 @@ class WorkerLink:
             return str(self.driver.connection.problem)
         if self._final_status is not None and not self.driver.paired:
             return "the operator has ended the task"
-        if self.driver.apart_for >= self._reconnect_timeout:
-            return f"no link for {self._reconnect_timeout:g} s (reconnect_timeout): {self._problem()}"
+        if self.driver.apart_for >= (limit := self._config.reconnect_timeout):
+            return f"no link for {limit:g} s (reconnect_timeout): {self._problem()}"
         return None
 
     def _problem(self) -> str:
@@ -95,17 +114,14 @@ class WorkerLink:
 
     def _wait_limit(self) -> float:
         """An operator that hears nothing from the worker, in either way, takes it for dead."""
-        if self._worker_grace and self._relay_down and self._proxy_dir.flag(HEARTBEAT_FAILING):
-            return min(self._worker_grace, self._reconnect_timeout)
-        return self._reconnect_timeout
+        config = self._config
+        if config.worker_grace and self._heartbeat_failing and not self.driver.connection.connected:
+            return min(config.worker_grace, config.reconnect_timeout)
+        return config.reconnect_timeout
 
-    def _on_relay_notice(self, notice: dict[str, Any]) -> None:
+    def _on_notice(self, notice: dict[str, Any]) -> None:
         if notice.get("topic") == Topic.STATUS and notice.get("final"):
             self._final_status = notice["status"]
 
-    def _link_changed(self) -> None:
-        if isinstance(self.driver.connection.problem, ssl.SSLCertVerificationError):
-            self._proxy_dir.request_ca_refresh()
-        if self._relay_down == self.driver.connection.connected:
-            self._relay_down = not self._relay_down
-            self._proxy_dir.set_flag(RELAY_DOWN, self._relay_down)
+    def _on_change(self) -> None:
+        self._on_relay(self.driver.connection.connected)

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from devenv.jvm_tasks import manifest
 from jvmpods_api.models import Instance, Json, PodRecipe, Purpose
+from jvmpods_coordinator.config.kwargs import PodKwargs
+from jvmpods_coordinator.launch.client import ClusterAccess
 from jvmpods_coordinator.launch.request import LaunchRequest
 from tests.simulation.api_server import ApiServer
 
 DETACH_TIMEOUT = 120
-_SETTINGS = SimpleNamespace(namespace="one", durable=True, failed_pod_ttl=0, launch_timeout=300)
+_SETTINGS = PodKwargs(namespace="one", durable=True, failed_pod_ttl=0, detach_timeout=DETACH_TIMEOUT)
 
 
 class Job(NamedTuple):
@@ -29,7 +31,7 @@ class Job(NamedTuple):
         jars = [{**recipe["jars"][0], "sha256": f"{self.jar:064}"}]
         pod = PodRecipe.model_validate({**recipe, "jars": jars, "reconnectTimeoutSeconds": 100})
         instance = Instance(id=str(number), key="a", dag_id="d", task_id="t", run_id="r", try_number=number)
-        return LaunchRequest(Purpose.TASK, "job", pod, _SETTINGS, {}, instance)
+        return LaunchRequest(Purpose.TASK, "job", pod, SimpleNamespace(settings=_SETTINGS), {}, instance)
 
 
 class StateStore(dict):
@@ -37,11 +39,10 @@ class StateStore(dict):
 
 
 class WorkerClient:
+    access = ClusterAccess()
+
     def __init__(self, server: ApiServer) -> None:
         self._server = server
-
-    def last_relay(self, namespace: str) -> None:
-        return None
 
     def request(self, method: str, path: str, body: Json | None = None, *, timeout: float) -> Json:
         namespace, plural, *name = path.partition("?")[0].partition("/namespaces/")[2].split("/")

@@ -74,7 +74,7 @@ DEFECTS = {
         "holder_changed",
         forgets_the_beginning,
     ),
-    "no try joins": ("code begins once", worker_side.Durability, "join", nothing),
+    "no try joins": ("code begins once", worker_side, "join", nothing),
     "an earlier holder is accepted": ("one holder", Session, "_greeted", follows_any_holder),
     "any release counts": (
         "one holder",

@@ -1,4 +1,4 @@
-"""One try on one worker, with the real `Durability`, `TaskHandle` and `Session`."""
+"""One try on one worker, with the real `Hold`, `JvmTask` and `Session`."""
 
 from __future__ import annotations
 
@@ -7,11 +7,10 @@ from collections import defaultdict
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, NamedTuple
 
-from jvmpods_api.models import Json, TaskStatus
+from jvmpods_api.models import Json
 from jvmpods_api.reasons import Diagnosis, Reason
-from jvmpods_coordinator.launch.durable import Durability, Try
-from jvmpods_coordinator.launch.launcher import Launch
-from jvmpods_coordinator.launch.task_handle import TaskHandle
+from jvmpods_coordinator.launch import durable
+from jvmpods_coordinator.launch.task import JvmTask
 from jvmpods_link.protocol.constants import ROLE_HEADER, SAVE_TIME, TASK_HEADER, VERSION_HEADER, Role, Topic
 from jvmpods_link.protocol.messages import PROTOCOL_VERSION, Channel, Data, Frame
 from jvmpods_link.protocol.session import Session, Superseded
@@ -70,15 +69,18 @@ class DurableWorker(Caller):
     def __init__(self, world: DurableWorld, job: Job, number: int, *, resumed: bool) -> None:
         self.job, self.resumed = job, resumed
         self.said: list[str] = []
-        request, client = job.request(number), WorkerClient(world.server)
-        this_try = Try(world.store, number, job.max_tries, b"%d" % job.arguments, DETACH_TIMEOUT)
+        self._request, client = job.request(number), WorkerClient(world.server)
+        self._try = durable.Try(world.store, number, job.max_tries, True, b"%d" % job.arguments)
         log = SimpleNamespace(info=self.said.append, warning=self.said.append)
-        self._durability = durability = Durability(this_try, client, None, log)
-        earlier = durability.resume(request) if resumed else durability.join(request)
-        self._launch = earlier or Launch.joined(TaskHandle(client, request), None, TaskStatus())
-        if not earlier:
-            self._launch.task.create(300)
-        super().__init__(world, self._launch.task.reference, self._launch.task.secret)
+        self._hold = (
+            durable.rejoin(world.store, client)
+            if resumed
+            else durable.join(self._request, client, self._try, log)
+        )
+        self._task = self._hold.task if self._hold else JvmTask.named_for(self._request, client)
+        if not self._hold:
+            self._task.create(self._request, 300)
+        super().__init__(world, self._task.reference, self._task.secret)
         self.role = Role.LAUNCHER
         self.pod: DurablePod | None = None
         self.outcome: str | None = None
@@ -92,8 +94,8 @@ class DurableWorker(Caller):
         self._line_starts: defaultdict[Channel, bytes] = defaultdict(bytes)
         self._requests = bytearray()
         self._to_jvm = bytearray(b"" if resumed else encode(0, {"try": number, "padding": "." * 40}))
-        if earlier:
-            self._hold()
+        if self._hold:
+            self._greet()
 
     def noticed(self, notice: Json) -> None:
         super().noticed(notice)
@@ -101,7 +103,9 @@ class DurableWorker(Caller):
             self._verdict = f"{notice['status']['reason']}: {notice['status']['message']}"
         elif self.role is Role.LAUNCHER and notice.get("status", {}).get("phase") == "Ready":
             self.hang_up()
-            self._hold()
+            self._task.observe(notice["status"])
+            self._hold = durable.first_hold(self._task, self._request, self._try)
+            self._greet()
 
     def received(self, sender: SessionEnd, frame: Frame) -> None:
         try:
@@ -127,9 +131,9 @@ class DurableWorker(Caller):
             self.lines = [line for line in self.lines if line.logged_at <= saved_until]
             self._finish("killed")
 
-    def _hold(self) -> None:
+    def _greet(self) -> None:
         self.role = Role.PROXY
-        self.session = Session(self.reference, self._durability.hold(self._launch), WINDOW)
+        self.session = Session(self.reference, self._hold.holder.greeting(), WINDOW)
 
     def _exchange(self) -> None:
         session, rng = self.session, self.world.rng
@@ -146,7 +150,7 @@ class DurableWorker(Caller):
             session.write(Channel.COMM, bytes(self._to_jvm[:size]))
             del self._to_jvm[:size]
         if self.defers and session.live and session.drained and not self._to_jvm:
-            self._durability.leave(session.delivered)
+            self._hold.defer(session.delivered)
             self._finish("deferred")
             return
         session.acknowledge()
@@ -178,7 +182,7 @@ class DurableWorker(Caller):
     def _fail(self, why: str) -> None:
         if self.outcome is None:
             self._finish(why)
-            self._launch.task.release(Diagnosis(Reason.LINK_LOST, why))
+            self._task.release(Diagnosis(Reason.LINK_LOST, why), self.said.append)
 
     def _finish(self, outcome: str) -> None:
         self.outcome = outcome

@@ -25,11 +25,10 @@ from jvmpods_coordinator.airflow.private_api import installed
 from jvmpods_coordinator.config.kwargs import Kwargs
 from jvmpods_coordinator.config.layering import MatchContext, resolve_config
 from jvmpods_coordinator.launch.client import client_for
-from jvmpods_coordinator.launch.launcher import Launch
-from jvmpods_coordinator.launch.proxy_run import ProxyRun
 from jvmpods_coordinator.launch.request import LaunchRequest, build_request
-from jvmpods_coordinator.launch.task_handle import TaskHandle
-from jvmpods_coordinator.launch.try_size import describe_size
+from jvmpods_coordinator.launch.run import Run, acquire
+from jvmpods_coordinator.launch.task_log import TaskLog
+from jvmpods_coordinator.launch.try_size import log_size
 from jvmpods_link.protocol.messages import Data
 from jvmpods_link.proxy.jvm_proxy import JvmProxy
 
@@ -102,28 +101,23 @@ class _Parse:
             log.info(f"{self._jar.name} is unchanged: reusing its parse from {self._kept[1]:.0f} s ago")
             self._runtime.answer(self._kept[0][1:], request_unread=True)
             return
+        deadline = parse_deadline(self._request.settings.launch_timeout)
         try:
-            task = TaskHandle(client_for(self._kwargs), self._request)
-            deadline = parse_deadline(self._request.settings.launch_timeout)
-            launch = Launch(
-                task, self._kwargs.relay_url, deadline, lambda diagnosis: log.info(str(diagnosis))
-            )
-            status = launch.run()
+            run = acquire(self._request, client_for(self._kwargs), TaskLog(lambda name: log), deadline)
         except LaunchError as failure:
             self._runtime.answer(self._without_a_jvm(failure.diagnosis), request_unread=True)
             return
-        log.info(f"Parsing {self._jar.name} in Pod {task.namespace}/{status.pod_name}", start=status.start)
-        log.info(describe_size(self._request))
-        with ProxyRun(launch, log.warning, os.getppid()) as proxy_run:
-            proxy_run.write_config()
-            self._relay(proxy_run)
+        with run:
+            log.info(f"Parsing {self._jar.name} in {run.task.pod}", start=run.task.status.start)
+            log_size(self._request, log)
+            self._relay(run)
 
-    def _relay(self, proxy_run: ProxyRun) -> None:
+    def _relay(self, run: Run) -> None:
         runtime = self._runtime
         comm, logs = runtime.sockets
-        JvmProxy(proxy_run.proxy_dir, comm.fileno(), logs.fileno(), on_record=self._observe).run()
+        run.finish(JvmProxy(run.open_link(), comm.fileno(), logs.fileno(), self._observe).run())
         if runtime.result is None and not runtime.mid_frame:
-            diagnosis = proxy_run.explain(_FINAL_STATUS_TIMEOUT)
+            diagnosis = run.explain(_FINAL_STATUS_TIMEOUT)
             if output := runtime.stderr.text():
                 diagnosis = Diagnosis(diagnosis.reason, f"{diagnosis.message} Its stderr:\n{output}")
             runtime.answer(self._without_a_jvm(diagnosis), request_unread=False)

@@ -1,4 +1,4 @@
-"""Every use of Airflow's private API. tests/e2e/test_airflow_contract.py pins what is relied on here.
+"""The coordinator's uses of Airflow's underscored names, which tests/e2e/test_airflow_contract.py pins.
 
 What differs between Airflow's releases is in `airflow_3_3` and `airflow_3_4`, which define the same names.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from airflow.dag_processing.bundles.base import BundleVersionLock
-from airflow.sdk.api.datamodels._generated import BundleInfo
+from airflow.sdk.api.datamodels._generated import BundleInfo, TaskInstance
 from structlog.typing import FilteringBoundLogger
 
 from jvmpods_coordinator.airflow.private_api.selection import installed
@@ -20,7 +20,7 @@ from jvmpods_coordinator.airflow.private_api.supervision import supervise
 if TYPE_CHECKING:
     from airflow.dag_processing.bundles.base import BaseDagBundle
 
-__all__ = ["bundle_folder", "installed", "locked_bundle", "supervise"]
+__all__ = ["BundleInfo", "TaskInstance", "bundle_folder", "installed", "locked_bundle", "supervise"]
 
 
 @contextlib.contextmanager

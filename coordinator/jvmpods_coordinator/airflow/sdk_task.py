@@ -1,0 +1,138 @@
+"""An SDK task's run and JVM proxy, in the steps before and after Airflow starts the task instance."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import threading
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from typing import Any, Self
+
+from jvmpods_api.kube.errors import ApiError
+from jvmpods_api.models import Phase
+from jvmpods_api.reasons import Diagnosis, LaunchError, Reason
+from jvmpods_coordinator.airflow.installation import task_deadline
+from jvmpods_coordinator.launch.client import KubeClient
+from jvmpods_coordinator.launch.durable import Try
+from jvmpods_coordinator.launch.interruption import unwinding_on_signals
+from jvmpods_coordinator.launch.proxy import ProxyProcess
+from jvmpods_coordinator.launch.request import LaunchRequest
+from jvmpods_coordinator.launch.run import Run, acquire
+from jvmpods_coordinator.launch.task import list_tries
+from jvmpods_coordinator.launch.task_log import TaskLog
+from jvmpods_link.proxy.values import Outcome
+
+_HEARTBEAT_INTERVAL = 5.0
+_STATE_RETENTION = timedelta(days=30)
+
+
+class SdkTask:
+    """Entering waits for the JVM, so that Airflow takes a failure for one of the launch.
+
+    A try that may join an earlier one gets its JVM later: its state store opens only once it has started.
+    """
+
+    def __init__(
+        self, request: LaunchRequest, kube: KubeClient, airflow: Any, log: TaskLog, process_group: int | None
+    ) -> None:
+        self.log = log
+        self._request = request
+        self._kube = kube
+        self._airflow = airflow
+        self._process_group = process_group
+        self._run: Run | None = None
+        self._no_run = Diagnosis(Reason.CANCELLED, "Airflow did not start the task.")
+        self._stack = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        with self._stack:
+            self.proxy = ProxyProcess(self._process_group)
+            self._stack.callback(self.proxy.close)
+            if not self._may_join():
+                self._run = self._acquire(None)
+            closing = self._stack.pop_all()
+        self._stack = closing
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def started(self, ti_id: Any, context: Any) -> None:
+        """`context` is Airflow's of the try. From here on a failure is the task's, not its launch's."""
+        try:
+            if self._run is None:
+                with self._heartbeats(ti_id, self.proxy.child.pid):
+                    self._run = self._acquire(self._try(ti_id, context))
+            elif self._request.durable:
+                self._run.record(self._request, self._try(ti_id, context))
+        except LaunchError as error:
+            self._no_run = error.diagnosis
+            self.proxy.dismiss()
+        else:
+            self.proxy.connect(self._run)
+
+    def finish(self) -> Outcome | None:
+        """For when the JVM proxy has exited. Return None if it never had a link."""
+        if (outcome := self.proxy.outcome()) and self._run:
+            self._run.finish(outcome)
+        return outcome
+
+    def explain(self) -> Diagnosis:
+        """Say why the JVM proxy ended without the JVM's final message."""
+        return self._run.explain() if self._run else self._no_run
+
+    def _acquire(self, this_try: Try | None) -> Run:
+        deadline = task_deadline(self._request.settings.launch_timeout, self._airflow)
+        with unwinding_on_signals():
+            run = acquire(self._request, self._kube, self.log, deadline, this_try)
+            return self._stack.enter_context(run)
+
+    def _may_join(self) -> bool:
+        request = self._request
+        if not (request.durable and request.instance and request.instance.try_number > 1):
+            return False
+        try:
+            tries = list_tries(self._kube, request.settings.namespace, request.instance)
+        except ApiError:
+            return True
+        return any(found.get("status", {}).get("phase") in (Phase.READY, Phase.RUNNING) for found in tries)
+
+    def _try(self, ti_id: Any, context: Any) -> Try:
+        assert self._request.instance is not None
+        arguments = json.dumps(context.model_dump(mode="json").get("arg_bindings"), sort_keys=True).encode()
+        store, number = _StateStore(self._airflow, ti_id), self._request.instance.try_number
+        return Try(store, number, context.max_tries, context.should_retry, arguments)
+
+    @contextlib.contextmanager
+    def _heartbeats(self, ti_id: Any, pid: int) -> Iterator[None]:
+        """The supervisor begins its own only when we return."""
+        done = threading.Event()
+
+        def beat() -> None:
+            while not done.wait(_HEARTBEAT_INTERVAL):
+                try:
+                    self._airflow.task_instances.heartbeat(ti_id, pid=pid)
+                except Exception as error:
+                    self.log.own.warning(
+                        f"Airflow refused a heartbeat while the task waited for its pod: {error}"
+                    )
+                    return
+
+        threading.Thread(target=beat, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+
+
+class _StateStore:
+    def __init__(self, airflow: Any, ti_id: Any) -> None:
+        self._store = airflow.task_state_store
+        self._ti_id = ti_id
+
+    def get(self, key: str) -> Any:
+        return getattr(self._store.get(self._ti_id, key), "value", None)
+
+    def set(self, key: str, value: Any) -> None:
+        self._store.set(self._ti_id, key, value, datetime.now(UTC) + _STATE_RETENTION)
