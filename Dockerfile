@@ -22,9 +22,20 @@ RUN cd /src \
         --only-binary :all: --requirement wanted.txt --constraint requirements-dev.txt \
     && python -m compileall -q -j 0 --invalidation-mode unchecked-hash /opt/jvmpods/lib
 
+FROM ${BASE_IMAGE} AS agent
+# Slim images lack the folder in which the JDK's package registers its manual.
+RUN mkdir -p /usr/share/man/man1 \
+    && apt-get update \
+    && apt-get install --yes --no-install-recommends default-jdk-headless \
+    && rm -rf /var/lib/apt/lists/*
+COPY scripts/build_agent.py /src/scripts/
+COPY link/jvmpods_link/sidecar/agent/ /src/link/jvmpods_link/sidecar/agent/
+RUN python /src/scripts/build_agent.py javac && mkdir /out && mv /src/link/jvmpods_link/sidecar/agent/*.jar /out/
+
 FROM dependencies AS project
 ARG PIP_INDEX_URL
 COPY . /src/
+COPY --from=agent /out/ /src/link/jvmpods_link/sidecar/agent/
 # Under a root of its own, so that a change of our source makes one small layer.
 RUN python -m pip --python /opt/jvmpods/bin/python install --no-cache-dir --no-compile \
         --no-deps --root /project /src \

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench bench-docs crds preload soak help setup lint test test-kind demo cluster lock
+.PHONY: bench bench-docs crds soak help setup lint test test-kind demo cluster lock
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 11
@@ -14,6 +14,7 @@ lint: setup ## Check style, types and layering
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	.tools/env/bin/shellcheck link/jvmpods_link/sidecar/entrypoint.sh
 	$(BIN)/lint-imports
 
 test: lint ## Lint, then run the quick tests; takes SDK=apache|offline
@@ -43,9 +44,6 @@ crds: setup ## Generate the CRDs, the schema of jvmpods.yaml and the chart's ver
 	$(BIN)/python -m devenv.chart_version
 	$(BIN)/python -m jvmpods_api.crd crds charts/jvmpods/files/crds
 	$(BIN)/python -m jvmpods_coordinator.config.bundle_schema docs/jvmpods.schema.json
-
-preload: setup ## Build the sidecar's two JARs from their source
-	$(BIN)/python -m scripts.build_preload
 
 bench: setup ## Compare with the stock coordinator and KubernetesPodOperator; takes ARGS= and SDK=
 	$(BIN)/python -m benchmarks $(ARGS)

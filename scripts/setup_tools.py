@@ -13,6 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import build_agent
 from steps import CACHE, TOOLS, step
 
 PROGRAMS = [
@@ -23,6 +24,7 @@ PROGRAMS = [
     "kubernetes-server==1.34.3",
     "maven==3.9.16",
     "openjdk==21.0.10",
+    "shellcheck==0.11.0",
 ]
 OTHER_JDKS = {11: "openjdk=11", 17: "openjdk==17.0.18", 25: "openjdk=25"}
 
@@ -98,14 +100,28 @@ def provide_busybox() -> None:
         (TOOLS / "busybox.new").replace(TOOLS / "busybox")
 
 
+def provide_agent() -> None:
+    stamp = TOOLS / ".agent.stamp"
+    if not any(build_agent.FOLDER.glob("*.jar")):
+        stamp.unlink(missing_ok=True)
+    sources = [Path(build_agent.__file__), *sorted(build_agent.FOLDER.glob("*.java"))]
+    step(
+        "Building the sidecar's JARs",
+        lambda: build_agent.build(TOOLS / "jdk-21" / "bin" / "javac"),
+        stamp=stamp,
+        inputs="".join(path.read_text(encoding="utf-8") for path in sources),
+    )
+
+
 def main() -> None:
     step(
-        "Installing Kubernetes, Helm, bubblewrap, JDK 21 and Maven into .tools/",
+        "Installing Kubernetes, Helm, bubblewrap, JDK 21, Maven and ShellCheck into .tools/",
         install_programs,
         stamp=TOOLS / "env" / ".stamp",
         inputs=" ".join(PROGRAMS),
     )
     provide_jdk(17)
+    provide_agent()
     step(
         "Unpacking a static BusyBox", provide_busybox, stamp=TOOLS / ".busybox.stamp", inputs="busybox-static"
     )

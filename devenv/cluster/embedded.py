@@ -32,6 +32,8 @@ class EmbeddedCluster(Cluster):
     @functools.cached_property
     def operator_image(self) -> str:
         """Of this checkout, which need not be the one that started a shared cluster."""
+        if not any((ROOT / "link/jvmpods_link/sidecar/agent").glob("*.jar")):
+            raise MissingTool("The sidecar's JARs are not built: run `make setup`")
         return self.node.operator_image(ROOT)
 
     def require_busybox(self) -> None:

@@ -1,6 +1,5 @@
 """Later pods of a recipe start from the classes of its first, and behave as they would without."""
 
-import re
 import secrets
 
 import pytest
@@ -62,18 +61,6 @@ def test_an_sdk_task_leaves_an_archive_for_later_cold_pods(module_site, version)
     assert probe_came_from_an_archive(start())
 
 
-@pytest.mark.parametrize("preload", [True, pytest.param(False, marks=pytest.mark.slow)])
-def test_a_cold_jvm_with_an_archive_gets_our_agent_unless_preloading_is_off(module_site, preload):
-    def start():
-        script = [steps.report("jvm_args"), steps.report_file("/tmp/loaded")]
-        return module_site.start(script, jvm_args=[*LOGGED, "-Dagent=1"], warm_preload=preload)
-
-    assert "agentlib" not in str(first_of_its_recipe(module_site, start).xcoms["jvm_args"])
-    assert probe_came_from_an_archive(task := start())
-    assert ("dev.jvmpods.ColdPreload" in task.xcoms["file"]) == preload
-    assert not re.search(r"(sun\.instrument|dev\.jvmpods)\.\w+ source: (?!shared)", task.xcoms["file"])
-
-
 @pytest.mark.parametrize("env", [{}, {"NEEDS": "a new JVM"}], ids=["one JVM", "two JVMs"])
 def test_a_job_gets_the_archive_of_its_own_bytes_alone(module_site, tmp_path, env):
     def start():
@@ -87,6 +74,19 @@ def test_a_job_gets_the_archive_of_its_own_bytes_alone(module_site, tmp_path, en
     # The same size, and in the pod the same time: all that the JVM itself would check.
     write_job(tmp_path, f"{len(env)}.2")
     assert start().wait().events("task.stdout") == [f"jobs.Job {len(env)}.2", "jar"]
+
+
+@pytest.mark.parametrize(
+    "options", ["-XX:ArchiveClassesAtExit=/tmp/own.jsa", "-Xshare:on -XX:-UseCompressedOops"]
+)
+def test_archive_flags_in_a_jobs_env_stand(module_site, tmp_path, options):
+    def start(env):
+        return module_site.start_job(tmp_path, f"jar='job.jar', env={env}, jvm_args={LOGGED}")
+
+    write_job(tmp_path, options)
+    first_of_its_recipe(module_site, lambda: start({}))
+    task = start({"JAVA_TOOL_OPTIONS": options}).wait()
+    assert (task.state, task.events("task.stdout")[:2]) == ("success", [f"jobs.Job {options}", "jar"])
 
 
 def test_a_sent_jar_with_a_colon_in_its_name_gets_its_archive(module_site, tmp_path):

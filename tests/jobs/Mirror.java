@@ -30,6 +30,14 @@ class Mirror {
       case "hook":
         Runtime.getRuntime().addShutdownHook(new Thread(() -> System.out.println("hook ran")));
         break;
+      case "heap":
+        System.out.println(Runtime.getRuntime().maxMemory() >> 20);
+        break;
+      case "interrupt":
+        Process child = new ProcessBuilder("/bin/sleep", "20").start();
+        new ProcessBuilder("/bin/sh", "-c", "kill -INT " + child.pid()).start().waitFor();
+        System.out.println(child.waitFor());
+        break;
       case "stdin":
         System.out.println(System.in.read());
         break;

@@ -1,7 +1,9 @@
 """The same JAR under plain `java`, in a cold pod and in a warm one."""
 
+import functools
 import json
 import re
+import signal
 import subprocess
 import time
 
@@ -27,6 +29,8 @@ CASES = {
     "boot-properties": {"args": ["show", *AWKWARD[1:-1]], "properties": BOOT},
     "env": {"args": ["show", "a.b", "run", "HOME"], "env": {"a.b": "1\n2", "run": "x", "HOME": "/tmp/h"}},
     "empty-argument-in-a-new-jvm": {"args": AWKWARD, "env": {"A": "b"}},
+    "path": {"args": ["show", "PATH"], "env": {"PATH": "/opt/tools"}},
+    "interrupted-child": {"args": ["interrupt"]},
     "class-path": {"jar": "app/thin.jar", "args": ["class-path"]},
     "opens": {"jar": "opens.jar", "args": ["opens"]},
 }
@@ -45,11 +49,18 @@ def site(release, supervised, probe_bundle):
 
 
 def under_java(jars, scratch, jar="mirror.jar", args=(), properties=None, env=None):
+    # As a container runtime leaves them, even if the tests run in the background.
+    restore = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     flags = [f"-D{name}={value}" for name, value in (properties or {}).items()]
     variables = {"LANG": "C.UTF-8", "TZ": "UTC", "XCOM": str(xcom := scratch / "return.json"), **(env or {})}
     command = [java_home() / "bin" / "java", *flags, "-jar", jars / jar, *args]
     done = subprocess.run(
-        command, env=variables, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8"
+        command,
+        env=variables,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        preexec_fn=restore,
     )
     xcoms = {"return_value": json.loads(xcom.read_bytes())} if xcom.exists() else {}
     return done.returncode, done.stdout.splitlines(), done.stderr.splitlines(), xcoms
@@ -69,7 +80,7 @@ def spelled(case):
 @pytest.mark.parametrize(
     "case",
     [
-        pytest.param(name, marks=() if name in ("class-path", "opens", "none") else pytest.mark.slow)
+        pytest.param(name, marks=() if name in ("class-path", "opens", "none", "path") else pytest.mark.slow)
         for name in CASES
     ],
 )
@@ -91,6 +102,13 @@ def test_warm_from_one_pool_for_each_jar(site, job, jars, tmp_path, case):
 
     assert in_a_pod(task) == under_java(jars, tmp_path, **CASES[case]), task.describe()
     assert (start_record(task)["start"], len(site.release.pools())) == ("warm", 1)
+
+
+@pytest.mark.parametrize(("options", "mib"), [("-Xmx200m", 200), ("-Xms800m -Xmx800m", 800)])
+def test_a_heap_in_env_beats_the_default_for_a_memory_limit(job, options, mib):
+    given = f"env={{'JAVA_TOOL_OPTIONS': {options!r}}}, resources={{'limits': {{'memory': '1Gi'}}}}"
+    task = job(f"jar='mirror.jar', args=['heap'], {given}").wait()
+    assert int(task.events("task.stdout")[-1]) == pytest.approx(mib, rel=0.1), task.describe()
 
 
 def test_a_warm_jvm_runs_none_of_the_jobs_code_before_it_has_a_task(site, job, jars):

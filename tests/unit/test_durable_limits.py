@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from jvmpods_link.protocol.messages import Channel, ProtocolError
+from jvmpods_link.protocol.messages import Channel, Data, ProtocolError
 from jvmpods_link.protocol.session import Session
 from jvmpods_link.sidecar import durable, streams
 
@@ -103,3 +103,11 @@ def test_reads_and_overwritten_xcoms_do_not_count(link, monkeypatch):
         link.ask(number, "GetVariable", f"key {number}")
         last = link.ask(number + 1, "SetXCom", "progress", number)
     assert link.join(1) == last
+
+
+def test_a_jobs_input_with_its_env_never_goes_to_the_disk(tmp_path):
+    task = durable.DurableTask(Session("pod"), None, str(tmp_path / "no such folder"), lambda: 0)
+    given, got = (2**20).to_bytes(4) + b"E" * 2**20, bytearray()
+    task.receive(Data(0, Channel.COMM, given))
+    task.deliver(lambda data: got.extend(data) or len(data))
+    assert got == given

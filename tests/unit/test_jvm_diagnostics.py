@@ -2,34 +2,28 @@
 
 import contextlib
 import json
-import os
-import shutil
-import signal
-import subprocess
-import time
+from unittest.mock import Mock
 
 import pytest
 
 from devenv.java import compile_classes, write_jar
-from devenv.tools import busybox, java_home
+from devenv.tools import java_home
 from jvmpods_link.protocol.constants import MAX_DUMP_SIZE
 from jvmpods_link.protocol.messages import MAX_FRAME, Channel, encode
 from jvmpods_link.sidecar.dump_filter import DumpFilter
-from jvmpods_link.sidecar.jvm import Jvm
 from jvmpods_link.sidecar.thread_dumps import ThreadDumps
-from jvmpods_link.transport.poller import Poller
-from tests.unit.test_entrypoint import SCRIPT, USUAL
+from tests.unit.task_container import USUAL, TaskContainer
 
 PROGRAM = """class Program {
   static byte[] held;
   public static void main(String[] args) throws Exception {
-    if (args[0].equals("hold")) {
+    if (System.getProperty("what").equals("hold")) {
       held = new byte[40 << 20];
       held = null;
       System.gc();
-    } else if (args[0].equals("keep")) {
+    } else if (System.getProperty("what").equals("keep")) {
       held = new byte[10 << 20];
-    } else if (args[0].equals("exhaust")) {
+    } else if (System.getProperty("what").equals("exhaust")) {
       new Thread(() -> held = new byte[1 << 30]).start();
     } else {
       var lock = new java.util.concurrent.locks.ReentrantLock();
@@ -52,28 +46,7 @@ JAVAS = [11, 17, 21, 25]
 START = b"Full thread dump OpenJDK 64-Bit Server VM (21+35 mixed mode, sharing):\n"
 
 
-class Container:
-    def __init__(self, folder):
-        self.jvm, self.poller, self.output, self.reports = Jvm(str(folder)), Poller(), b"", []
-        self.dumps = ThreadDumps(self.jvm, lambda report: self.reports.append(report.body))
-
-    def until(self, condition):
-        deadline = time.monotonic() + 60
-        while not condition():
-            assert time.monotonic() < deadline, self.output
-            self.jvm.watch(self.poller, self.take)
-            self.poller.wait(0.2)
-            self.dumps.advance()
-
-    def take(self, channel, data):
-        self.output += data
-        self.dumps.take(channel, data)
-
-    def finish(self):
-        self.until(lambda: self.jvm.ended)
-        self.jvm.drain(self.take)
-        return self.jvm.exit_code
-
+class Container(TaskContainer):
     def dump(self):
         self.until(lambda: b"stuck" in self.output)
         self.dumps.request("a")
@@ -90,16 +63,10 @@ def start(tmp_path):
     jar = write_jar(tmp_path / "program.jar", compile_classes(PROGRAM))
 
     def run(what, *flags, java=21, shell="dash", wrapper=(), env=None):
-        (tmp_path / "sh").symlink_to(busybox() if shell == "busybox" else shutil.which(shell) or "/bin/sh")
-        container = Container(tmp_path)
-        container.jvm.start()
+        container = stack.enter_context(Container(tmp_path, shell))
         program = java_home(java) / "bin/java" if isinstance(java, int) else java
-        command = [*wrapper, program, EXIT_ON_OOM, "-cp", jar, "-Xmx128m", *flags, "Program", what]
-        entrypoint = [tmp_path / "sh", "-c", SCRIPT, "entrypoint", tmp_path, "0"]
-        options = {"env": {**USUAL, **(env or {})}, "cwd": tmp_path, "start_new_session": True}
-        process = stack.enter_context(subprocess.Popen([*entrypoint, *command], **options))
-        stack.callback(os.killpg, process.pid, signal.SIGKILL)
-        return container
+        command = [*wrapper, program, "-classpath", jar, "-Xmx128m", f"-Dwhat={what}", *flags, "Program"]
+        return container.start(command, {**USUAL, **(env or {})}, wrapperWords=len(wrapper))
 
     with contextlib.ExitStack() as stack:
         yield run
@@ -151,9 +118,9 @@ def test_nothing_that_the_task_prints_passes_for_a_part_of_the_dump():
     assert (dump.complete, dump.text) == (True, START + b"\n" + thread + state + unnamed + state)
 
 
-def test_a_huge_dump_is_cut_and_sent_in_frames_that_fit(tmp_path):
-    container, frames = Container(tmp_path), []
-    dumps = ThreadDumps(container.jvm, lambda report: frames.append(encode(report)))
+def test_a_huge_dump_is_cut_and_sent_in_frames_that_fit():
+    frames = []
+    dumps = ThreadDumps(Mock(dump_refused=False), lambda report: frames.append(encode(report)))
     dumps.request("a")
     lines = f"\tat a.{'é' * 2000}(A.java:1)\n".encode() * 2000
     dumps.take(Channel.STDOUT, START + lines + b"JNI global refs: 1\nHeap\n")
@@ -221,4 +188,4 @@ def test_a_jvm_that_has_no_unified_logging_gets_no_flag_for_it(start, tmp_path, 
         path.write_text('#!/bin/sh\necho "$@"')
         path.chmod(0o755)
     container = start("keep", java=tmp_path / "jre/bin/java")
-    assert (container.finish(), container.output.split()[:2]) == (0, [EXIT_ON_OOM.encode(), b"-cp"])
+    assert (container.finish(), container.output.split()[:2]) == (0, [EXIT_ON_OOM.encode(), b"-classpath"])

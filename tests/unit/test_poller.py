@@ -7,21 +7,18 @@ import socket
 import pytest
 
 from jvmpods_link.protocol.messages import Channel
-from jvmpods_link.sidecar.jvm import Jvm
+from jvmpods_link.sidecar.channels import Channels
 from jvmpods_link.transport.poller import Poller
 
 FOR_EVER = 600
 
 
-def connect_as_the_sdk(jvm, folder, stack):
-    """Return the comm socket of a `Jvm` that has been started."""
-    with open(folder / "control", encoding="utf-8") as control:
-        ports = [int(word.rpartition(":")[2]) for word in control.readline().split()[1:]]
+def connect_as_the_sdk(channels, poller, stack):
+    ports = [int(word.rpartition(":")[2]) for word in channels.sdk_arguments]
     comm, _ = (stack.enter_context(socket.create_connection(("127.0.0.1", port))) for port in ports)
-    with contextlib.closing(Poller()) as poller:
-        while not jvm.connected:
-            jvm.watch(poller, None)
-            poller.wait(FOR_EVER)
+    while not channels.sdk_connected:
+        channels.watch(poller, None)
+        poller.wait(FOR_EVER)
     return comm
 
 
@@ -32,11 +29,10 @@ def poller():
 
 
 def test_output_goes_ahead_of_a_later_call(poller, tmp_path):
-    jvm, seen = Jvm(str(tmp_path)), []
-    jvm.start()
+    channels, seen = Channels(str(tmp_path), job=False), []
     with contextlib.ExitStack() as stack:
         stdout = stack.enter_context(open(tmp_path / "stdout", "wb", buffering=0))
-        comm = connect_as_the_sdk(jvm, tmp_path, stack)
+        comm = connect_as_the_sdk(channels, poller, stack)
 
         real_read = os.read
 
@@ -47,7 +43,7 @@ def test_output_goes_ahead_of_a_later_call(poller, tmp_path):
             return data
 
         comm.sendall(b"call")
-        jvm.watch(poller, lambda *record: seen.append(record))
+        channels.watch(poller, lambda *record: seen.append(record))
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(os, "read", read_then_print)
             poller.wait(FOR_EVER)

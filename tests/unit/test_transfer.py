@@ -38,7 +38,7 @@ def relay():
 def test_a_path_that_cannot_be_written_fails_at_once(relay, tmp_path, name, words):
     (tmp_path / "file").touch()
     with pytest.raises(NotPrepared, match=words) as raised:
-        prepare([{"path": f"{tmp_path}/{name}", "sha256": DIGEST}], Client(relay))
+        prepare([{"path": f"{tmp_path}/{name}", "sha256": DIGEST}], relay)
     assert raised.value.cause is Cause.JAR_TRANSFER
 
 
@@ -49,7 +49,7 @@ def test_a_download_is_repeated_after_a_refusal_and_after_a_break(relay, tmp_pat
         b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n3\r\nj",
     ]
     path = tmp_path / ("n" * 255)
-    prepare([{"path": str(path), "sha256": DIGEST}], Client(relay))
+    prepare([{"path": str(path), "sha256": DIGEST}], relay)
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == {path: b"jar"}
 
 

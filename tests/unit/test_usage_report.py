@@ -1,18 +1,12 @@
 """From a cgroup's files, through the entrypoint as a PID 1, to the lines of the task log."""
 
-import shutil
-import subprocess
-
 import pytest
 import yaml
 
-from devenv.tools import busybox, program
 from jvmpods_api.models import Instance, Jar, JobKind, PodRecipe
 from jvmpods_coordinator.launch.usage_report import usage_report
 from jvmpods_link.proxy.values import ExitReport
-from jvmpods_link.sidecar.jvm import Jvm
-from jvmpods_link.transport.poller import Poller
-from tests.unit.test_entrypoint import SCRIPT, USUAL
+from tests.unit.task_container import SHELLS, TaskContainer, as_pid_1
 
 MIB = 2**20
 RECIPE = PodRecipe(template={}, java_executable="java", jars=[Jar(path="a.jar", fingerprint="", size=1)])
@@ -58,7 +52,7 @@ def lines(usage, recipe=RECIPE, code=0):
     return list(usage_report(ExitReport(code, usage=usage), recipe, INSTANCE))
 
 
-@pytest.mark.parametrize("shell", ["dash", "bash", "busybox"])
+@pytest.mark.parametrize("shell", SHELLS)
 @pytest.mark.parametrize("case", CGROUPS)
 def test_only_the_containers_own_cgroup_is_reported(tmp_path, shell, case):
     files, expected = CGROUPS[case]
@@ -66,17 +60,10 @@ def test_only_the_containers_own_cgroup_is_reported(tmp_path, shell, case):
     for name, text in files.items():
         (cgroup / name).parent.mkdir(exist_ok=True)
         (cgroup / name).write_text(text)
-    (tmp_path / "sh").symlink_to(busybox() if shell == "busybox" else shutil.which(shell) or "/bin/sh")
-    sandbox = [program("bwrap"), "--unshare-user", "--unshare-pid", "--as-pid-1", "--dev-bind", "/", "/"]
-    sandbox += ["--proc", "/proc", "--tmpfs", "/sys", "--bind", cgroup, "/sys/fs/cgroup"]
-    jvm, poller = Jvm(str(tmp_path)), Poller()
-    jvm.start()
-    command = [*sandbox, tmp_path / "sh", "-c", SCRIPT, "entrypoint", tmp_path, "0", "/bin/true"]
-    subprocess.run(command, env=USUAL, check=True, timeout=60)
-    while not jvm.ended:
-        jvm.watch(poller, None)
-        poller.wait(1)
-    assert lines(jvm.usage.totals()) == expected
+    sandbox = as_pid_1("--tmpfs", "/sys", "--bind", cgroup, "/sys/fs/cgroup")
+    with TaskContainer(tmp_path, shell) as container:
+        assert container.start(["/bin/true", "-classpath", "cp", "Main"], sandbox=sandbox).finish() == 0
+    assert lines(container.jvm.usage.totals()) == expected
 
 
 def memory(peak, limit, cache=0):

@@ -6,7 +6,7 @@ import json
 import re
 
 from jvmpods_api import __version__, names
-from jvmpods_api.models import GROUP, Instance, Json, Model, PodRecipe, digest
+from jvmpods_api.models import GROUP, Instance, JobKind, Json, Model, PodRecipe, digest
 from jvmpods_api.pod.classpath import place_jars, sidecar_mount_path, task_mount_path
 from jvmpods_api.pod.command import entrypoint_command, java_command
 from jvmpods_api.pod.merge import merge
@@ -19,6 +19,7 @@ from jvmpods_api.pod.template import (
     with_task_container,
 )
 from jvmpods_link.protocol.constants import (
+    BUSYBOX,
     NSCD_DIR,
     RUN_DIR,
     SENT_JARS_DIR,
@@ -27,8 +28,8 @@ from jvmpods_link.protocol.constants import (
     XCOM_DIR,
     ArchiveMode,
 )
+from jvmpods_link.sidecar.settings import Settings
 
-_BUSYBOX = "/usr/local/lib/jvmpods/busybox"
 _TOKEN_DIR = "/var/run/secrets/kubernetes.io/serviceaccount"
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
@@ -94,7 +95,7 @@ def build_pod(
         raise TemplateError(f"the container {names.TASK_CONTAINER} has no image")
     # A task that waits for its own pod would only be delayed by classes that it may not need.
     preload = pooled and recipe.preload
-    ours = _task_parts(recipe, preload)
+    ours = _task_parts(recipe)
     _check_mounts(recipe, ours)
     defaults = merge(_defaults(settings), _home(recipe), _xcom_folder(recipe))
     pod = merge(defaults, recipe.template, ours, _sidecar_parts(recipe, settings, preload, archive))
@@ -134,7 +135,7 @@ def _defaults(settings: PodSettings) -> Json:
 
 
 def _home(recipe: PodRecipe) -> Json:
-    """The image's own is read-only. This would override envFrom, so there the entrypoint sets it."""
+    """The image's own is read-only. This would override envFrom, so there the sidecar sets it."""
     container = task_container(recipe.template)
     chosen = container.get("envFrom") or any(entry["name"] == "HOME" for entry in container.get("env") or [])
     return {} if chosen else with_task_container(env=[{"name": "HOME", "value": "/tmp"}])
@@ -147,14 +148,14 @@ def _xcom_folder(recipe: PodRecipe) -> Json:
     )
 
 
-def _task_parts(recipe: PodRecipe, preload: bool) -> Json:
+def _task_parts(recipe: PodRecipe) -> Json:
     mounts = [{"name": "jvmpods-run", "mountPath": RUN_DIR}, *_jar_mounts(recipe, for_sidecar=False)]
     own_mounts = task_container(recipe.template).get("volumeMounts") or []
     if not any(mount["mountPath"].rstrip("/").endswith("/run/nscd") for mount in own_mounts):
         mounts.append({"name": "jvmpods-run", "mountPath": NSCD_DIR})
     task = with_task_container(
         command=list(map(literal, entrypoint_command(recipe))),
-        args=list(map(literal, java_command(recipe, preload=preload))),
+        args=list(map(literal, java_command(recipe))),
         volumeMounts=mounts + _file_mounts(recipe),
     )
     return merge(task, {"spec": {"restartPolicy": "Never"}}, _file_parts(recipe))
@@ -229,14 +230,15 @@ def _sidecar_parts(
             "seccompProfile": {"type": "RuntimeDefault"},
         },
     }
-    options = {
+    options: Settings = {
         "relayUrl": settings.relay_url,
         "startupTimeout": recipe.startup_timeout_seconds,
         "reconnectTimeout": recipe.reconnect_timeout_seconds,
         "terminationGrace": recipe.termination_grace_seconds,
         "preload": preload,
-        "coldPreload": recipe.preload and not preload and not recipe.job and archive is ArchiveMode.FETCH,
         "job": recipe.job is not None,
+        "wrapperWords": len(recipe.entrypoint),
+        "runsJar": recipe.job is JobKind.JAR,
         "classArchive": archive,
     }
     arguments = [options, *(jar.for_sidecar for jar in place_jars(recipe) if jar.for_sidecar)]
@@ -256,7 +258,7 @@ def _sidecar_parts(
     }
     spec: Json = {"containers": [sidecar], "volumes": _volumes(recipe, settings)}
     if not recipe.image_has_shell:
-        command = [_BUSYBOX, "cp", _BUSYBOX, f"{RUN_DIR}/busybox"]
+        command = [BUSYBOX, "cp", BUSYBOX, f"{RUN_DIR}/busybox"]
         spec["initContainers"] = [
             {"name": "jvmpods-shell", **common, "command": command, "volumeMounts": [run, *no_token]}
         ]

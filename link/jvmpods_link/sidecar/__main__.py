@@ -1,19 +1,21 @@
 """`python -m jvmpods_link.sidecar SETTINGS JAR...`, where each argument is a JSON object."""
 
-import gc
+import json
+import os
 import sys
+
+from jvmpods_link.protocol.constants import RUN_DIR
+from jvmpods_link.sidecar.jars import link_aliases, place_our_jars
+from jvmpods_link.sidecar.lifecycle import Sidecar
 
 
 def main(arguments: list[str]) -> None:
-    # Until all is loaded: imports leave no garbage, and looking for it would delay the JVM.
-    gc.disable()
-    import json
-
     settings, *jars = map(json.loads, arguments)
-    downloads = bool(settings.get("classArchive")) or any("sha256" in jar for jar in jars)
-    from jvmpods_link.sidecar.start import start
-
-    start(settings, jars, downloads=downloads)
+    # The task container may run as any user.
+    os.umask(0)
+    link_aliases(jars)
+    place_our_jars(RUN_DIR)
+    Sidecar(settings, jars).run()
 
 
 if __name__ == "__main__":

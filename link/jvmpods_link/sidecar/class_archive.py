@@ -5,13 +5,10 @@ Whatever goes wrong here, the JVM starts and ends as it would have without.
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import json
 import os
-import select
 import time
-from collections.abc import Callable
 
 from jvmpods_link.protocol.constants import (
     ARCHIVE_HEADER,
@@ -21,132 +18,105 @@ from jvmpods_link.protocol.constants import (
     MAX_ARCHIVE_SIZE,
     ArchiveMode,
 )
-from jvmpods_link.sidecar.java_runtime import JavaRuntime
-from jvmpods_link.sidecar.jvm import Jvm
+from jvmpods_link.sidecar.archive_flags import ArchiveFacts, ArchiveFlags
+from jvmpods_link.sidecar.command import Facts, JobInput, Recipe, all_options
+from jvmpods_link.sidecar.container import Container
+from jvmpods_link.sidecar.entrypoint import Prefix, decode
+from jvmpods_link.sidecar.waiting import until
 from jvmpods_link.transport import transfer
+from jvmpods_link.transport.background import Background
 from jvmpods_link.transport.http_client import Client
 from jvmpods_link.transport.poller import Poller
 from jvmpods_link.transport.relay_address import RelayAddress
 
 _FETCH_TIMEOUT = 3.0
 """Seconds after which the JVM starts without. An archive seldom saves more."""
-_DELETION_TIMEOUT = 8.0
-"""Short of the time after which the operator would delete a pod that it meant to keep."""
-_MAKE_TIMEOUT = 120.0
-"""The kubelet ends it sooner, unless the pod has a long termination grace."""
-_SEPARATOR = b"\xff"
-"""The entrypoint splits at this byte, which is in no UTF-8 text."""
 _FAULTS = (OSError, ValueError, KeyError, transfer.FileError)
 
 
 class ClassArchive:
-    def __init__(self, mode: str, run_dir: str, jvm: Jvm, address: RelayAddress) -> None:
-        self.used = self._recording = False
-        self._mode: str | None = mode
-        self._folder = run_dir
-        self._jvm = jvm
-        self._address = address
-        self._runtime: JavaRuntime | None = None
-        self._asked_at: float | None = None
+    def __init__(self, mode: str | None, container: Container, address: RelayAddress, poller: Poller) -> None:
+        self.used = self.recording = False
+        """Of the latest JVM."""
+        self._mode = mode
+        self._container, self._address, self._poller = container, address, poller
+        self._flags: ArchiveFlags | None = None
         self._fetched = False
-        self._archive, self._class_list = f"{run_dir}/classes.jsa", f"{run_dir}/classes.lst"
 
-    @property
-    def overdue(self) -> bool:
-        return self._asked_at is not None and time.monotonic() - self._asked_at > _FETCH_TIMEOUT
+    async def prepare(self, recipe: Recipe, facts: Facts, sent: list[str]) -> None:
+        """`sent` are JARs whose times differ in each pod, and whose hashes are in the recipe."""
+        if self._mode is None or facts.java_home is None:
+            return
+        flags = ArchiveFlags(recipe, facts, await self._describe(recipe, facts.java_home, sent))
+        if not flags.suit(facts, all_options(recipe, facts)):
+            return
+        self._flags = flags
+        if self._mode == ArchiveMode.FETCH:
+            fetch = Background(lambda: self._fetch(flags), self._poller)
+            deadline = time.monotonic() + _FETCH_TIMEOUT
+            await until(lambda: fetch.done or time.monotonic() > deadline)
+            if fetch.done:
+                self._fetched, self._mode = fetch.result()
 
-    def fetch(self, client: Client, links_to_sent: list[str]) -> None:
-        """Blocks until the task's container has started."""
-        assert self._jvm.runtime_fifo is not None
+    def flags(self, recipe: Recipe, facts: Facts, job: JobInput | None) -> list[str]:
+        """For the JVM that is about to start."""
+        self.used = self.recording = False
+        if self._flags is None or not self._flags.suit(facts, all_options(recipe, facts, job)):
+            return []
+        self.used = self._fetched
+        # Only PID 1 can be sure that it has ended all of the task's processes.
+        self.recording = self._mode == ArchiveMode.MAKE and self._container.entrypoint.pid == 1
+        return self._flags.to_use() if self.used else self._flags.to_record() if self.recording else []
+
+    async def make(self, facts: Facts) -> None:
+        assert self._flags is not None
+        for command in (self._flags.maker(), self._flags.checker()):
+            words = await self._container.words(command, facts)
+            if not await self._container.entrypoint.ask("succeeds", "launch", *words):
+                _log("No class archive was made", "the JVM has failed")
+                return
+        self._upload(self._flags)
+
+    async def _describe(self, recipe: Recipe, java_home: str, sent: list[str]) -> ArchiveFacts:
+        ask = self._container.entrypoint.ask
+        entries = [entry for entry in recipe.classpath.split(":") if entry not in sent]
+        paths = [Prefix(entry[:-1]) if entry.endswith("/*") else entry for entry in entries]
+        jars = ask("stat", "-Lc", "%s %Y %Z %F:%n", "--", *paths)
+        base = ask("stat", "-Lc", "%i %Z", f"{java_home}/lib/server/classes.jsa")
+        release, mounts = (
+            await self._container.read([f"{java_home}/release", "/proc/self/mountinfo"])
+        ).values()
+        return ArchiveFacts(release, mounts, decode(await base), decode(await jars).splitlines())
+
+    def _fetch(self, flags: ArchiveFlags) -> tuple[bool, str | None]:
+        """Return whether it has come, and what else the operator wants."""
         try:
-            runtime = JavaRuntime(_read_to_the_end(self._jvm.runtime_fifo), self._folder, links_to_sent)
-            if runtime.can_share:
-                self._runtime = runtime
-                if self._mode == ArchiveMode.FETCH:
-                    self._ask(client, runtime)
+            with Client(self._address) as client:
+                response = client.request("GET", ARCHIVE_PATH, headers=_headers(flags))
+                answer = response.headers.get(ARCHIVE_HEADER.lower())
+                if response.status != 200:
+                    return False, answer
+                transfer.store(response, answer or "", flags.path)
         except _FAULTS as error:
             _log("No class archive was fetched", error)
+            return False, None
+        return True, None
 
-    def set_flags(self) -> None:
-        """Call it just before the JVM starts."""
-        if (runtime := self._runtime) is None:
-            return
-        try:
-            if self._fetched:
-                preload = runtime.flags_to_preload(fifo) if (fifo := self._jvm.preload_fifo) else []
-                self._write("archive.flags", [*runtime.flags_to_use(self._archive), *preload])
-                self.used = True
-            # Only PID 1 can be sure that it has ended all of the task's processes.
-            elif self._mode == ArchiveMode.MAKE and runtime.is_pid_1:
-                self._write("check.args", runtime.arguments_to_check(self._archive))
-                self._write("archive.args", runtime.arguments_to_make(self._class_list, self._archive))
-                self._write("archive.flags", runtime.flags_to_record(self._class_list))
-                self._recording = True
-        except OSError as error:
-            _log("The JVM starts with no class archive", error)
-
-    def make(self, poller: Poller, terminating: Callable[[], bool]) -> None:
-        """Only once the pod is deleted, so that it can neither delay the task's result nor change it."""
-        if not (self._recording and self._jvm.exit_code == 0):
-            return
-        deadline = time.monotonic() + _DELETION_TIMEOUT
-        while not terminating():
-            if time.monotonic() >= deadline:
-                return
-            poller.wait(deadline - time.monotonic())
-        self._jvm.make_archive()
-        deadline = time.monotonic() + _MAKE_TIMEOUT
-        while self._jvm.archived is None and time.monotonic() < deadline:
-            self._jvm.watch_archive(poller)
-            poller.wait(deadline - time.monotonic())
-        if self._jvm.archived:
-            self._upload()
-        else:
-            _log("No class archive was made", "the JVM has failed, or was too slow")
-
-    def _upload(self) -> None:
-        assert self._runtime is not None
+    def _upload(self, flags: ArchiveFlags) -> None:
         try:
             # The task could write to this folder, and must not lead the sidecar to its own token.
-            with open(os.open(self._archive, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+            with open(os.open(flags.path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
                 if not 0 < (size := os.fstat(file.fileno()).st_size) <= MAX_ARCHIVE_SIZE:
                     raise ValueError(f"it has {size:,} bytes, and the limit is {MAX_ARCHIVE_SIZE:,}")
-                sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-                headers = {**_headers(self._runtime), ARCHIVE_HEADER: sha256}
+                headers = {**_headers(flags), ARCHIVE_HEADER: hashlib.file_digest(file, "sha256").hexdigest()}
                 with Client(self._address) as client:
                     transfer.put(client, ARCHIVE_PATH, f"/proc/self/fd/{file.fileno()}", headers=headers)
         except _FAULTS as error:
             _log("The class archive was not sent", error)
 
-    def _ask(self, client: Client, runtime: JavaRuntime) -> None:
-        self._asked_at = time.monotonic()
-        response = client.request("GET", ARCHIVE_PATH, headers=_headers(runtime))
-        answer = response.headers.get(ARCHIVE_HEADER.lower())
-        if response.status == 200:
-            transfer.store(response, answer or "", self._archive)
-            self._fetched = True
-        else:
-            self._mode = answer
 
-    def _write(self, name: str, words: list[str]) -> None:
-        """Whole or not at all: on a full disk, half a flag would stop the JVM."""
-        path = f"{self._folder}/{name}"
-        with open(f"{path}.new", "xb") as file:
-            file.write(b"".join(os.fsencode(word) + _SEPARATOR for word in words))
-        os.rename(f"{path}.new", path)
-
-
-def _headers(runtime: JavaRuntime) -> dict[str, str]:
-    return {IMAGE_STAMP_HEADER: runtime.image_stamp, INPUTS_HEADER: runtime.inputs}
-
-
-def _read_to_the_end(fifo: int) -> bytes:
-    parts: list[bytes] = []
-    while not parts or parts[-1]:
-        select.select([fifo], [], [])
-        with contextlib.suppress(BlockingIOError):
-            parts.append(os.read(fifo, 2**16))
-    return b"".join(parts)
+def _headers(flags: ArchiveFlags) -> dict[str, str]:
+    return {IMAGE_STAMP_HEADER: flags.image_stamp, INPUTS_HEADER: flags.inputs}
 
 
 def _log(event: str, error: object) -> None:

@@ -15,6 +15,8 @@ from jvmpods_link.sidecar.sdk_message import Message
 
 MOST_KEPT_BYTES = 256 * 1024 * 1024
 MOST_KEPT_MESSAGES = 500
+_OPENING_IN_MEMORY = 2 * 1024 * 1024
+"""A worker opens with the task. A job's is smaller than this, and has its `env`, which must be on no disk."""
 _OUTPUT = (Channel.STDOUT, Channel.STDERR, Channel.LOGS)
 _XCOM_WRITES = ("SetXCom", "DeleteXCom")
 """Airflow clears a task's XComs when a try starts."""
@@ -47,7 +49,7 @@ class DurableTask:
         self._to_worker: deque[_Entry] = deque()
         self._to_jvm: deque[Message] = deque()
         self._sent = self._written = 0
-        self._from_jvm, self._from_worker = Message(folder), Message(folder)
+        self._from_jvm, self._from_worker = Message(folder), Message(folder, _OPENING_IN_MEMORY)
         self._xcom = Message(folder)
         self._begun = self._holder_greeted = False
 
@@ -119,7 +121,7 @@ class DurableTask:
         for channel, data in (*self._recent.take(), *unsent):
             self._session.write(channel, data)
         self._to_worker, self._sent = deque(self._entries), 0
-        self._from_worker, self._holder_greeted = Message(self._folder), False
+        self._from_worker, self._holder_greeted = Message(self._folder, _OPENING_IN_MEMORY), False
 
     def _is_news(self, message: Message) -> bool:
         if not self._holder_greeted:
@@ -127,7 +129,7 @@ class DurableTask:
             first, self._begun, self._holder_greeted = not self._begun, True, True
             self._session.acknowledge()
             return first
-        request_id = message.request_id()
+        request_id, _ = message.head()
         entry = next(
             (entry for entry in self._entries if entry.request_id == request_id and not entry.answered), None
         )
@@ -139,11 +141,10 @@ class DurableTask:
         return True
 
     def _add_request(self, message: Message) -> None:
-        fields = message.texts()
-        kind = fields.get("type")
-        xcom = tuple(fields.get(name) for name in ("dag_id", "run_id", "task_id", "key"))
-        effect = xcom if kind in _XCOM_WRITES else "outcome" if kind in _OUTCOMES else None
-        entry = _Entry(Channel.COMM, message, message.request_id(), effect if self.joinable else None)
+        request_id, body = message.head()
+        xcom = (body.dag_id, body.run_id, body.task_id, body.key)
+        effect = xcom if body.type in _XCOM_WRITES else "outcome" if body.type in _OUTCOMES else None
+        entry = _Entry(Channel.COMM, message, request_id, effect if self.joinable else None)
         kept = [old for old in self._entries if not (old.answered and old.effect == effect)]
         if len(kept) >= MOST_KEPT_MESSAGES or sum(old.message.size for old in kept) > MOST_KEPT_BYTES:
             self.joinable, kept = False, [old for old in kept if not old.answered]

@@ -10,9 +10,11 @@ import os
 from typing import Any
 
 from jvmpods_link.fingerprint import fingerprint
+from jvmpods_link.sidecar.command import AGENT_JAR, BOOT_JAR
 
 Jar = dict[str, Any]
 
+_AGENT_DIR = os.path.join(os.path.dirname(__file__), "agent")
 FIXED_TIME = 946684800
 """For the JARs that the sidecar writes. The JVM refuses a class archive if a JAR's time has changed."""
 
@@ -28,8 +30,16 @@ def link_aliases(jars: list[Jar]) -> None:
             os.symlink(alias["target"], alias["link"])
 
 
-def links_to_sent(jars: list[Jar]) -> list[str]:
-    return [jar["alias"]["link"] for jar in jars if "alias" in jar and "sha256" in jar]
+def place_our_jars(run_dir: str) -> None:
+    for name in (AGENT_JAR, BOOT_JAR):
+        with open(f"{_AGENT_DIR}/{name}", "rb") as jar, open(f"{run_dir}/{name}", "xb") as copy:
+            copy.write(jar.read())
+        fix_time(copy.name)
+
+
+def sent_entries(jars: list[Jar]) -> list[str]:
+    """As the classpath names them."""
+    return [jar["alias"]["link"] if "alias" in jar else jar["path"] for jar in jars if "sha256" in jar]
 
 
 def first_mismatch(jars: list[Jar]) -> str | None:

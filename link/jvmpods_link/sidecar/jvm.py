@@ -1,203 +1,175 @@
-"""The JVM as the sidecar sees it: the entrypoint's FIFOs, and the SDK's sockets or a job's FIFOs."""
+"""The life of a pod's JVM, from its JARs to its exit code."""
 
 from __future__ import annotations
 
-import contextlib
 import os
-import socket
 import time
-from collections.abc import Callable
-from functools import partial
+from enum import Enum, auto
 
-from jvmpods_link.protocol.messages import MAX_PAYLOAD, Channel
-from jvmpods_link.sidecar.usage import Usage
+from jvmpods_link.protocol.constants import MAX_XCOM_SIZE, XCOM_DIR
+from jvmpods_link.sidecar.channels import Channels, Sink
+from jvmpods_link.sidecar.class_archive import ClassArchive
+from jvmpods_link.sidecar.command import Facts, JobInput, Recipe, build_command, can_boot_ahead
+from jvmpods_link.sidecar.container import Container
+from jvmpods_link.sidecar.entrypoint import decode
+from jvmpods_link.sidecar.fifos import make_fifo
+from jvmpods_link.sidecar.jars import Jar, sent_entries
+from jvmpods_link.sidecar.preparation import prepare
+from jvmpods_link.sidecar.settings import Settings
+from jvmpods_link.sidecar.usage import CGROUP_FILES, Usage
+from jvmpods_link.sidecar.waiting import Steps, until
+from jvmpods_link.transport.background import Background
 from jvmpods_link.transport.poller import Poller
+from jvmpods_link.transport.relay_address import RelayAddress
 
-Sink = Callable[[Channel, bytes], None]
+_TERMINATED, _KILLED = 143, 137
 
-_OUTPUT = (Channel.STDOUT, Channel.STDERR, Channel.LOGS)
-_MOST_BUFFERED = 32 * 1024 * 1024
-"""More than the kernel holds of one channel. It ends a drain that a busy thread would keep going."""
+
+class Phase(Enum):
+    FETCHING = auto()
+    """Its JARs."""
+    PREPARING = auto()
+    WAITING = auto()
+    """No JVM runs, since the job needs one of its own."""
+    RUNNING = auto()
+    COLLECTING = auto()
+    """Its XCom and its cgroup's figures."""
+    ENDED = auto()
 
 
 class Jvm:
+    """`advance` does all that can be done without waiting, and `watch` declares what it then waits for."""
+
     def __init__(
-        self, run_dir: str, *, job: bool = False, described: bool = False, preload: bool = False
+        self, settings: Settings, jars: list[Jar], run_dir: str, address: RelayAddress, poller: Poller
     ) -> None:
-        self.released = False
-        """Whether the entrypoint has been told to start the JVM."""
+        self.phase = Phase.FETCHING
         self.started_at: float | None = None
-        self.ended = False
         self.exit_code: int | None = None
-        """Stays None if the entrypoint was killed, since it then reports nothing."""
-        self._entrypoint_line = b""
-        self.signalled = False
-        """Whether it ended after a TERM, which the kubelet may send before the sidecar gets its own."""
+        """Stays None if it never started, or its container was killed."""
+        self.xcom = b""
         self.dump_refused = False
-        """Whether the entrypoint has found no JVM that would answer the last `dump_threads`."""
-        self.archived: bool | None = None
-        """Whether `make_archive` has succeeded, once that is known."""
-        self.runtime_fifo = _fifo(f"{run_dir}/runtime", 0o622, os.O_RDONLY) if described else None
-        self.preload_fifo = f"{run_dir}/connected" if preload else None
-        """Gets a byte once the SDK has connected, for the agent of a cold pod."""
-        self._preloader = _fifo(self.preload_fifo, 0o644, os.O_RDWR) if self.preload_fifo else None
-        self.usage = Usage(_fifo(f"{run_dir}/gc", 0o622, os.O_RDWR))
-        self._output_reset = False
-        self._sources = {
-            Channel.STDOUT: _fifo(f"{run_dir}/stdout", 0o622, os.O_RDONLY),
-            Channel.STDERR: _fifo(f"{run_dir}/stderr", 0o622, os.O_RDONLY),
-        }
-        self.sinks: dict[Channel, int] = {}
-        self._launcher_booting = job
-        if job:
-            self.sinks[Channel.COMM] = _fifo(f"{run_dir}/job", 0o644, os.O_RDWR)
-            self._sources[Channel.XCOM] = _fifo(f"{run_dir}/xcom", 0o622, os.O_RDONLY)
-        self._entrypoint = _fifo(f"{run_dir}/status", 0o622, os.O_RDONLY)
-        # Last, since the entrypoint waits for it. Read-write, so that opening it does not block.
-        self._control = _fifo(f"{run_dir}/control", 0o644, os.O_RDWR)
-        _wake_entrypoint(f"{run_dir}/wake")
-        channels = () if job else (Channel.COMM, Channel.LOGS)
-        self._listeners = {channel: socket.create_server(("127.0.0.1", 0)) for channel in channels}
-        for listener in self._listeners.values():
-            listener.setblocking(False)
-        self._sockets: dict[Channel, socket.socket] = {}
+        """Whether no JVM would answer the last `dump_threads`."""
+        self.channels = Channels(run_dir, job=settings["job"])
+        self.usage = Usage(make_fifo(f"{run_dir}/gc", os.O_RDWR))
+        self._container = Container(run_dir)
+        self.entrypoint = self._container.entrypoint
+        self.archive = ClassArchive(settings["classArchive"], self._container, address, poller)
+        self._poller = poller
+        self._facts: Facts | None = None
+        self._waited = self._terminated = self._killed = False
+        self._life = Steps(self._live(settings, jars, address))
+        self._dump: Steps | None = None
 
     @property
-    def connected(self) -> bool:
-        return not (self._listeners or self._launcher_booting)
+    def ended(self) -> bool:
+        return self.phase is Phase.ENDED
 
     @property
-    def output_complete(self) -> bool:
-        """Whether each channel of output has been read to its end."""
-        return not (self._output_reset or self._sources.keys() & _OUTPUT)
+    def ready(self) -> bool:
+        """Whether it can take its task."""
+        return self.channels.sdk_connected or bool(self.entrypoint.launcher_said) or self._waited
 
-    @property
-    def output_open(self) -> bool:
-        return bool(self._sources)
+    def advance(self) -> None:
+        """Raise `NotPrepared` if it will never have its JARs."""
+        if self.entrypoint.gone:
+            self.phase = Phase.ENDED
+        for steps in (self._life, self._dump):
+            if steps and not self.ended:
+                steps.advance()
 
-    def start(self) -> None:
-        flags = (
-            "--{}={}:{}".format(channel.name.lower(), *listener.getsockname())
-            for channel, listener in self._listeners.items()
-        )
-        self._send_command(" ".join(["START", *flags]))
-        self.released = True
+    def watch(self, sink: Sink | None) -> None:
+        self.usage.watch(self._poller)
+        self.entrypoint.watch(self._poller)
+        self.channels.watch(self._poller, sink)
 
-    def send_signal(self, name: str) -> None:
-        self._send_command(name)
-        if self.started_at is None:
-            # The entrypoint may not be there yet. It reads the word instead of START, or right after it.
-            self.ended = True
+    def terminate(self) -> None:
+        """TERM is sent once, however many ask, since Apache's SDK takes a second as "exit now"."""
+        self._terminated = True
+        if self.phase in (Phase.FETCHING, Phase.PREPARING, Phase.WAITING):
+            self._end(_TERMINATED if self.phase is Phase.WAITING else None)
+
+    def kill(self) -> None:
+        self.terminate()
+        if self.phase is Phase.COLLECTING and not self._killed:
+            # Its XCom file may be one that never ends.
+            self.entrypoint.signal("KILL")
+        self._killed = True
 
     def dump_threads(self) -> None:
         """Have the JVM print its threads to its stdout."""
-        self.dump_refused = False
-        self._send_command("DUMP")
 
-    def make_archive(self) -> None:
-        """Have an entrypoint whose JVM has ended make a class archive. Follow it with `watch_archive`."""
-        self._send_command("ARCHIVE")
+        async def dump() -> None:
+            self.dump_refused = not (self.phase is Phase.RUNNING and await self._container.dump_threads())
 
-    def watch_archive(self, poller: Poller) -> None:
-        poller.on_readable(self._entrypoint, self._read_entrypoint)
+        self.dump_refused, self._dump = False, Steps(dump())
+        self._dump.advance()
 
-    def watch(self, poller: Poller, sink: Sink | None) -> None:
-        """Declare interest for one turn. Without a sink, nothing that the JVM writes is read."""
-        self.usage.watch(poller)
-        if not self.ended:
-            poller.on_readable(self._entrypoint, self._read_entrypoint)
-        for channel, listener in self._listeners.items():
-            poller.on_readable(listener.fileno(), partial(self._accept, channel))
-        if sink is not None:
-            for channel, fd in self._sources.items():
-                poller.on_readable(fd, partial(self._forward, channel, sink))
+    async def make_archive(self) -> None:
+        assert self._facts is not None
+        await self.archive.make(self._facts)
 
-    def drain(
-        self, sink: Sink, channels: tuple[Channel, ...] = (*_OUTPUT, Channel.COMM, Channel.XCOM)
-    ) -> None:
-        """Read until nothing waits. Each read lets more follow from the JVM's own send buffer."""
-        for channel in list(self._listeners):
-            self._accept(channel)
-        for channel in channels:
-            room = _MOST_BUFFERED
-            while room > 0 and (data := self._read(channel)):
-                sink(channel, data)
-                room -= len(data)
+    async def _live(self, settings: Settings, jars: list[Jar], address: RelayAddress) -> None:
+        fetch = Background(lambda: prepare(jars, address), self._poller)
 
-    def _forward(self, channel: Channel, sink: Sink) -> None:
-        if not (data := self._read(channel)):
-            return
-        if channel is Channel.COMM:
-            # Airflow ends its child soon after the final message, so earlier output goes first.
-            self.drain(sink, _OUTPUT)
-        sink(channel, data)
+        async def fetched() -> None:
+            await until(lambda: fetch.done)
+            fetch.result()
+            self.phase = Phase.PREPARING
 
-    def _read(self, channel: Channel) -> bytes:
-        if channel not in self._sources:
-            return b""
-        try:
-            data = os.read(self._sources[channel], MAX_PAYLOAD)
-        except BlockingIOError:
-            return b""
-        except (ConnectionError, TimeoutError):
-            data = b""
-            self._output_reset = self._output_reset or channel in _OUTPUT
-        if not data:
-            del self._sources[channel]
-        return data
+        # JARs that cannot be had fail the pod even while its image is still being pulled.
+        await until(lambda: fetch.done or self.entrypoint.pid)
+        if fetch.done:
+            await fetched()
+        recipe, own_env = await self._container.introduce(settings)
+        self._facts = facts = await self._container.facts(recipe, own_env)
+        await fetched()
+        await self.archive.prepare(recipe, facts, sent_entries(jars))
+        if ahead := can_boot_ahead(recipe, facts):
+            code = await self._run(recipe, facts, None)
+        if not ahead or (self.entrypoint.launcher_said == "declined" and not self._terminated):
+            self.phase, self._waited = Phase.WAITING, True
+            self.started_at = self.started_at or time.monotonic()
+            await until(lambda: self.channels.job_input is not None)
+            job = JobInput.parse(decode(self.channels.job_input or b""))
+            code = await self._run(recipe, await self._container.facts(recipe, own_env, job), job)
+        elif self.entrypoint.launcher_said == "declined":
+            code = _TERMINATED
+        await self._collect(code, job=recipe.job)
 
-    def _accept(self, channel: Channel) -> None:
-        try:
-            connection, _ = self._listeners[channel].accept()
-        except (BlockingIOError, KeyError):
-            return
-        self._listeners.pop(channel).close()
-        connection.setblocking(False)
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._sockets[channel] = connection
-        self._sources[channel] = connection.fileno()
-        if channel is Channel.COMM:
-            self.sinks[channel] = connection.fileno()
-            if self._preloader is not None:
-                os.write(self._preloader, b"\n")
+    async def _run(self, recipe: Recipe, facts: Facts, job: JobInput | None) -> int:
+        command = build_command(recipe, facts, job, self.archive.flags(recipe, facts, job))
+        entrypoint = self.entrypoint
+        entrypoint.launch([*await self._container.words(command, facts), *self.channels.sdk_arguments])
+        self.phase, self.started_at = Phase.RUNNING, self.started_at or time.monotonic()
+        await until(lambda: (self._terminated and entrypoint.child_pid) or entrypoint.child_code is not None)
+        if entrypoint.child_code is None:
+            entrypoint.signal("TERM")
+            await until(lambda: self._killed or entrypoint.child_code is not None)
+        if entrypoint.child_code is None:
+            # It may take the shell that would report the code, too.
+            entrypoint.signal("KILL")
+            return _KILLED
+        return entrypoint.child_code
 
-    def _read_entrypoint(self) -> None:
-        data = os.read(self._entrypoint, 4096)
-        *lines, self._entrypoint_line = (self._entrypoint_line[-256:] + data).split(b"\n")
-        for line in lines:
-            word, code, signalled, *_ = [*line.split(), b"", b"", b""]
-            if word == b"started":
-                self.started_at = time.monotonic()
-            elif word == b"ready":
-                self._launcher_booting = False
-            elif word == b"no-dump":
-                self.dump_refused = True
-            elif word == b"cgroup":
-                self.usage.take_cgroup_line(line.partition(b" ")[2])
-            elif word == b"archived":
-                self.archived = code == b"0"
-            elif word == b"exited" and code.isdigit():
-                self.exit_code, self.signalled = int(code), bool(signalled)
-        if not data:
-            self.archived = bool(self.archived)
-        self.ended = self.ended or not data or self.exit_code is not None
+    async def _collect(self, code: int, *, job: bool) -> None:
+        self.phase = Phase.COLLECTING
+        if job and code == 0:
+            # As the job's own user, and with its own view of any link. The worker refuses what is cut short.
+            limit = MAX_XCOM_SIZE + 2
+            reply = await self.entrypoint.ask("show", f"{XCOM_DIR}/return.json", limit=limit)
+            if not (reply.endswith(b"\0") or len(reply) == limit):
+                code = _KILLED
+            self.xcom = reply[:-1]
+        if self.entrypoint.pid == 1:
+            self.usage.take_cgroup(await self._container.read(CGROUP_FILES))
+        self._end(code)
 
-    def _send_command(self, line: str) -> None:
-        with contextlib.suppress(BlockingIOError):
-            os.write(self._control, f"{line}\n".encode())
-
-
-def _wake_entrypoint(path: str) -> None:
-    """One that has not opened this FIFO yet will find ours by itself."""
-    flags = os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW
-    with contextlib.suppress(OSError), open(os.open(path, flags), "wb") as fifo:
-        fifo.write(b"\n")
-
-
-def _fifo(path: str, mode: int, access: int) -> int:
-    # Opened before it gets its name, so that the entrypoint never finds it without this end. Never through a
-    # link, which the task's container could have put there to read the sidecar's token.
-    os.mkfifo(f"{path}.new", mode)
-    fd = os.open(f"{path}.new", access | os.O_NONBLOCK | os.O_NOFOLLOW)
-    os.rename(f"{path}.new", path)
-    return fd
+    def _end(self, code: int | None) -> None:
+        self.phase, self.exit_code = Phase.ENDED, code
+        self.archive.recording &= code == 0 and not self._terminated
+        if self.archive.recording:
+            # The container stays to make the archive, but the task's processes and streams end now.
+            self.entrypoint.signal("KILL")
+        else:
+            self.entrypoint.exit(_TERMINATED if code is None else code)

@@ -10,28 +10,25 @@ import json
 import math
 import os
 import signal
-import ssl
 import time
-from functools import partial
 from typing import Any
 
-from jvmpods_link.protocol.constants import (
-    DUMPS_THREADS,
-    RUN_DIR,
-    STOP_GRACE,
-    Cause,
-    Stage,
-    Topic,
-)
-from jvmpods_link.protocol.messages import Action, Channel, Data, Report
+from jvmpods_link.protocol.constants import DUMPS_THREADS, RUN_DIR, STOP_GRACE, Cause, Role, Stage, Topic
+from jvmpods_link.protocol.messages import MAX_PAYLOAD, Action, Channel, Data, Report
 from jvmpods_link.protocol.session import Session
-from jvmpods_link.sidecar.boot import Boot
+from jvmpods_link.protocol.sidecar_report import SidecarReport
 from jvmpods_link.sidecar.excerpt import Excerpt
 from jvmpods_link.sidecar.jars import Jar, first_mismatch
-from jvmpods_link.sidecar.jvm import Jvm
+from jvmpods_link.sidecar.jvm import Jvm, Phase
 from jvmpods_link.sidecar.preparation import NotPrepared
+from jvmpods_link.sidecar.settings import Settings
+from jvmpods_link.sidecar.stop import Stop
 from jvmpods_link.sidecar.streams import Streams
 from jvmpods_link.sidecar.thread_dumps import ThreadDumps
+from jvmpods_link.sidecar.trust import read_ca, read_token
+from jvmpods_link.sidecar.waiting import Steps
+from jvmpods_link.transport.poller import Poller
+from jvmpods_link.transport.relay_address import RelayAddress
 from jvmpods_link.transport.session_driver import SessionDriver
 
 _TURN = 0.5
@@ -41,71 +38,100 @@ _HOLD_TIMEOUT = 60.0
 """Seconds for which the output of a failed boot waits for a worker to ask for it."""
 _FINAL_REPORT_TIMEOUT = 2.0
 """Seconds for which a sidecar that has nothing more to deliver tries to get its last report out."""
+_DELETION_TIMEOUT = 8.0
+"""Short of the time after which the operator would delete a pod that it meant to keep."""
+_ARCHIVE_TIMEOUT = 120.0
+"""The kubelet ends the making of an archive sooner, unless the pod has a long termination grace."""
 _OUT_OF_MEMORY = b"java.lang.OutOfMemoryError"
 _TERMINATION_LOG = "/dev/termination-log"
 
 
 class Sidecar:
-    def __init__(self, settings: dict[str, Any], jars: list[Jar], jvm: Jvm, boot: Boot) -> None:
-        self._startup_timeout: float = settings["startupTimeout"]
-        self._reconnect_timeout: float = settings["reconnectTimeout"]
-        self._grace: float = settings["terminationGrace"]
+    def __init__(self, settings: Settings, jars: list[Jar]) -> None:
+        self._settings = settings
         self._jars_on_volumes = [jar for jar in jars if "sha256" not in jar]
-        self._jvm = jvm
-        self._boot, self._archive, self._poller = boot, boot.archive, boot.poller
+        self._poller = Poller()
+        address = RelayAddress(settings["relayUrl"], Role.SIDECAR, read_ca, read_token)
+        self._jvm = Jvm(settings, jars, RUN_DIR, address, self._poller)
+        self._stopping = Stop(self._jvm)
+        # A worker of version 0.1.0 asks for a thread dump at a time limit only if the greeting offers it.
         self._session = Session(f"{os.environ['POD_UID']}/{os.urandom(8).hex()}", {DUMPS_THREADS: True})
         self._streams = Streams(self._session, RUN_DIR, time.monotonic)
-        self._link = SessionDriver(
-            boot.address, self._session, self._poller, self._on_relay_notice, self._link_changed
-        )
-        self._dumps = ThreadDumps(jvm, self._link.connection.send)
+        self._link = SessionDriver(address, self._session, self._poller, self._on_notice, self._link_changed)
+        self._dumps = ThreadDumps(self._jvm, self._link.connection.send)
         self._boot_output = Excerpt()
         self._boot_seconds: float | None = None
-        self._heap_exhausted = False
-        self._cause: Cause | None = None
-        self._detail = ""
-        self._term_sent_at: float | None = None
-        self._terminating = False
+        self._heap_exhausted = self._terminating = self._abandoned = False
         self._hold_until = 0.0
-        self._kill_at = math.inf
         self._task_deadline: float | None = None
         self._connected_at = time.monotonic()
-        self._abandoned = False
-        self._reported: dict[str, Any] | None = None
+        self._reported: SidecarReport | None = None
         self._logged_problem = ""
         self._poller.on_signal(signal.SIGTERM, self._terminate)
 
-    def run(self, opened: ssl.SSLSocket | None) -> None:
-        self._link.connection.dial(opened)
-        while not self._jvm.ended:
-            self._advance()
-            if not self._jvm.ended:
-                self._jvm.watch(self._poller, self._forward if self._streams.has_room else None)
-                self._turn()
-        if self._jvm.signalled:
-            self._cause = self._cause or Cause.POD_STOPPING
+    def run(self) -> None:
+        self._run_jvm()
         self._read_to_the_end()
-        if not self._streams.drained:
-            self._hold_until = time.monotonic() + _HOLD_TIMEOUT
-        self._streams.write(
-            Channel.EXIT, json.dumps({**self._report(), "usage": self._jvm.usage.totals()}).encode()
-        )
-        while not self._streams.drained and (self._session.peer or self._holding) and self._peer_may_return():
-            self._turn()
-        self._hold_until = 0
+        self._hand_over_the_rest()
         self._send_final_report()
-        if self._archive and self._cause is None:
-            self._archive.make(self._poller, lambda: self._terminating)
+        if self._jvm.archive.recording:
+            self._make_archive()
+            self._jvm.entrypoint.exit(0)
+
+    def _run_jvm(self) -> None:
+        while True:
+            self._advance()
+            if self._jvm.ended:
+                return
+            self._jvm.watch(self._forward if self._streams.has_room else None)
+            self._turn()
 
     def _read_to_the_end(self) -> None:
         """Whatever the window says: the kernel drops what a dead process's socket holds for too long."""
-        deadline = time.monotonic() + _END_OF_OUTPUT_TIMEOUT
+        channels, deadline = self._jvm.channels, time.monotonic() + _END_OF_OUTPUT_TIMEOUT
         while True:
-            self._jvm.drain(self._forward)
-            if not self._jvm.output_open or time.monotonic() >= deadline:
+            channels.drain(self._forward)
+            if not channels.output_open or time.monotonic() >= deadline:
                 return
-            self._jvm.watch(self._poller, self._forward)
+            self._jvm.watch(self._forward)
             self._link.wait(_TURN)
+
+    def _hand_over_the_rest(self) -> None:
+        for start in range(0, len(self._jvm.xcom), MAX_PAYLOAD):
+            self._streams.write(Channel.XCOM, self._jvm.xcom[start : start + MAX_PAYLOAD])
+        if not self._streams.drained:
+            self._hold_until = time.monotonic() + _HOLD_TIMEOUT
+        report: SidecarReport = {**self._report(), "usage": self._jvm.usage.totals()}
+        self._streams.write(Channel.EXIT, json.dumps(report).encode())
+        while not self._streams.drained and (self._session.peer or self._holding) and self._peer_may_return():
+            self._turn()
+        self._hold_until = 0
+
+    def _send_final_report(self) -> None:
+        report = self._report()
+        # The operator reads this copy if it misses the other.
+        with contextlib.suppress(OSError), open(_TERMINATION_LOG, "w", encoding="utf-8") as log:
+            json.dump(report, log, ensure_ascii=False)
+        deadline = time.monotonic() + _FINAL_REPORT_TIMEOUT
+        while not self._link.connection.dismissed and time.monotonic() < deadline:
+            self._send_report()
+            if self._link.connection.connected and not self._link.connection.congested:
+                return
+            self._link.wait(0.1)
+
+    def _make_archive(self) -> None:
+        """Only once the pod is deleted, so that it can neither delay the task's result nor change it."""
+        deadline = time.monotonic() + _DELETION_TIMEOUT
+        while not self._terminating:
+            if time.monotonic() >= deadline:
+                return
+            self._poller.wait(deadline - time.monotonic())
+        making, deadline = Steps(self._jvm.make_archive()), time.monotonic() + _ARCHIVE_TIMEOUT
+        making.advance()
+        while not (making.done or self._jvm.entrypoint.gone) and time.monotonic() < deadline:
+            self._jvm.watch(None)
+            self._poller.wait(deadline - time.monotonic())
+            making.advance()
 
     @property
     def _holding(self) -> bool:
@@ -113,85 +139,78 @@ class Sidecar:
         return not (self._session.peer or self._terminating) and time.monotonic() < self._hold_until
 
     def _terminate(self) -> None:
+        """In a signal handler, so it leaves the rest to the next turn."""
         self._terminating = True
-        self._stop(Cause.POD_STOPPING, grace=math.inf)
 
     def _turn(self) -> None:
         self._deliver()
         self._send_report()
-        self._link.wait(min(_TURN, max(self._kill_at - time.monotonic(), 0.05)))
+        self._link.wait(min(_TURN, max(self._stopping.kill_at - time.monotonic(), 0.05)))
         # Before the caller decides what to wait for next: this can make room for output, or drain the rest.
         self._deliver()
         if self._link.connection.connected:
             self._connected_at = time.monotonic()
 
     def _deliver(self) -> None:
-        durable = self._streams.durable
-        self._link.deliver({} if durable else self._jvm.sinks, self._delivered)
-        if durable and (fd := self._jvm.sinks.get(Channel.COMM)) is not None:
+        durable, channels = self._streams.durable, self._jvm.channels
+        self._link.deliver({} if durable else channels.sinks, self._delivered)
+        if durable:
             try:
-                durable.deliver(partial(os.write, fd))
+                durable.deliver(channels.write)
             except BlockingIOError:
-                self._poller.on_writable(fd, lambda: None)
+                self._poller.on_writable(channels.sinks[Channel.COMM], lambda: None)
             except ConnectionError:
                 pass  # The JVM has gone, which the entrypoint reports.
         self._streams.refill()
 
     def _advance(self) -> None:
         now = time.monotonic()
-        try:
-            if self._cause is None:
-                self._boot.advance()
-        except NotPrepared as error:
-            self._stop(error.cause, str(error))
-        if self._boot_seconds is None and self._jvm.started_at is not None:
-            self._check_boot(now - self._jvm.started_at)
+        if self._terminating or self._jvm.entrypoint.signalled:
+            self._stop(Cause.POD_STOPPING, grace=math.inf)
         if self._session.peer_action is Action.TERM:
             self._stop(Cause.SIGNALLED, grace=math.inf)
         elif self._session.peer_action is Action.STOP:
             self._abandoned = True
             self._stop(Cause.SIGNALLED)
+        if not self._peer_may_return():
+            self._stop(Cause.DISMISSED if self._link.connection.dismissed else Cause.LINK_LOST)
+        try:
+            self._jvm.advance()
+        except NotPrepared as error:
+            self._stop(error.cause, str(error))
+        if self._boot_seconds is None and self._jvm.started_at is not None:
+            self._check_boot(time.monotonic() - self._jvm.started_at)
         if self._task_deadline is not None and now >= self._task_deadline:
             self._dumps.before_stop(lambda: self._stop(Cause.TASK_TIMEOUT))
         self._dumps.advance()
-        if not self._peer_may_return():
-            self._stop(Cause.DISMISSED if self._link.connection.dismissed else Cause.LINK_LOST)
-        if now >= self._kill_at:
-            self._jvm.send_signal("KILL")
+        self._stopping.advance()
 
     def _peer_may_return(self) -> bool:
         if self._abandoned or self._link.connection.dismissed or self._link.violation:
             return False
         # A detached task is the operator's to end, so it needs only the relay.
         if self._session.peer is None or self._streams.detach_timeout:
-            return time.monotonic() - self._connected_at < self._reconnect_timeout
-        return self._link.apart_for < self._reconnect_timeout
+            return time.monotonic() - self._connected_at < self._settings["reconnectTimeout"]
+        return self._link.apart_for < self._settings["reconnectTimeout"]
 
     def _check_boot(self, elapsed: float) -> None:
-        if self._cause is not None:
+        if self._stopping.cause is not None:
             return
-        if not self._jvm.connected:
-            if elapsed >= self._startup_timeout:
+        if not self._jvm.ready:
+            if elapsed >= self._settings["startupTimeout"]:
                 self._stop(Cause.STARTUP_TIMEOUT, grace=0)
         # A deploy may have replaced a JAR between the first check and the JVM's opening it.
         elif mismatch := first_mismatch(self._jars_on_volumes):
             self._stop(Cause.JAR_MISMATCH, mismatch, grace=0)
         else:
-            self._boot_seconds = round(elapsed, 3)
+            self._boot_seconds = max(round(elapsed, 3), 0.001)
 
     def _stop(self, cause: Cause, detail: str = "", grace: float | None = None) -> None:
         if cause is Cause.SIGNALLED and (durable := self._streams.durable):
             durable.joinable = False  # Airflow has stopped the task, so the next try starts afresh.
-        if self._jvm.ended:
-            return
-        if self._cause is None:
-            self._cause, self._detail = cause, detail
-        if self._term_sent_at is None:
-            self._term_sent_at = time.monotonic()
-            self._jvm.send_signal("TERM")
         if grace is None:
-            grace = self._grace if self._session.peer else STOP_GRACE
-        self._kill_at = min(self._kill_at, self._term_sent_at + grace)
+            grace = self._settings["terminationGrace"] if self._session.peer else STOP_GRACE
+        self._stopping.request(cause, detail, grace)
 
     def _forward(self, channel: Channel, data: bytes) -> None:
         if channel in (Channel.STDOUT, Channel.STDERR):
@@ -207,11 +226,13 @@ class Sidecar:
             self._dumps.before_stop(lambda: self._stop(Cause.SIGNALLED, grace=math.inf))
         elif record.channel is Channel.COMM and (durable := self._streams.durable):
             durable.receive(record)
+        elif record.channel is Channel.COMM and self._settings["job"]:
+            self._jvm.channels.write(record.payload)
         if self._task_deadline is None and self._session.peer is not None:
             timeout = self._session.peer.options.get("taskTimeout")
             self._task_deadline = time.monotonic() + (timeout or math.inf)
 
-    def _on_relay_notice(self, notice: dict[str, Any]) -> None:
+    def _on_notice(self, notice: dict[str, Any]) -> None:
         if notice.get("topic") == Topic.STOP:
             # Output is still delivered for as long as the worker listens.
             self._abandoned = self._abandoned or not notice.get("drain")
@@ -228,45 +249,35 @@ class Sidecar:
             event = "No connection to the relay" if problem else "Connected to the relay"
             print(json.dumps({"event": event, "problem": problem or None}), flush=True)
 
-    def _report(self) -> dict[str, Any]:
-        report: dict[str, Any] = {"used": self._session.peer is not None, **self._streams.report()}
+    def _report(self) -> SidecarReport:
+        report: SidecarReport = {"used": self._session.peer is not None, **self._streams.report()}
         if not self._jvm.ended:
-            if self._boot_seconds is None or (self._cause and not report["used"]):
-                return {**report, "stage": Stage.PREPARING if self._boot.waiting_for_jars else Stage.BOOTING}
-            boot = {
+            if self._boot_seconds is None or (self._stopping.cause and not report["used"]):
+                fetching = self._jvm.phase is Phase.FETCHING
+                return {**report, "stage": Stage.PREPARING if fetching else Stage.BOOTING}
+            return {
+                **report,
+                "stage": Stage.READY,
                 "bootSeconds": self._boot_seconds,
-                "classArchive": bool(self._archive and self._archive.used),
+                "classArchive": self._jvm.archive.used,
             }
-            return {**report, "stage": Stage.READY, **boot, DUMPS_THREADS: True}
-        detail = self._detail
-        if self._cause is Cause.LINK_LOST:
+        detail = self._stopping.detail
+        if self._stopping.cause is Cause.LINK_LOST:
             detail = str(self._link.violation or self._link.connection.problem or "")[:500]
         return {
             **report,
             "stage": Stage.EXITED,
             "bootSeconds": self._boot_seconds,
             "code": self._jvm.exit_code,
-            "cause": self._cause,
+            "cause": self._stopping.cause,
             "detail": detail or ("" if report["used"] else self._boot_output.text()),
             "heapExhausted": self._heap_exhausted,
             "drained": self._streams.drained,
-            "outputComplete": self._jvm.output_complete,
+            "outputComplete": self._jvm.channels.output_complete,
             "outputHeld": self._holding,
         }
 
     def _send_report(self) -> None:
         if self._link.connection.connected and (report := self._report()) != self._reported:
             self._reported = report
-            self._link.connection.send(Report(report))
-
-    def _send_final_report(self) -> None:
-        report = self._report()
-        # The operator reads this copy if it misses the other.
-        with contextlib.suppress(OSError), open(_TERMINATION_LOG, "w", encoding="utf-8") as log:
-            json.dump(report, log, ensure_ascii=False)
-        deadline = time.monotonic() + _FINAL_REPORT_TIMEOUT
-        while not self._link.connection.dismissed and time.monotonic() < deadline:
-            self._send_report()
-            if self._link.connection.connected and not self._link.connection.congested:
-                return
-            self._link.wait(0.1)
+            self._link.connection.send(Report(dict(report)))

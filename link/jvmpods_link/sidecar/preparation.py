@@ -1,4 +1,4 @@
-"""The slow way to the JARs: fetching those that are sent, and waiting for a volume to catch up."""
+"""Getting the JARs: fetching those that are sent, and waiting for a volume to catch up."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import time
 from jvmpods_link.protocol.constants import Cause
 from jvmpods_link.sidecar.jars import Jar, first_mismatch, fix_time
 from jvmpods_link.transport.http_client import Client
+from jvmpods_link.transport.relay_address import RelayAddress
 from jvmpods_link.transport.transfer import PARALLEL_TRANSFERS, FileError, download
 
 _SYNC_TIMEOUT = 15.0
@@ -20,9 +21,9 @@ class NotPrepared(Exception):
         self.cause = cause
 
 
-def prepare(jars: list[Jar], client: Client) -> None:
+def prepare(jars: list[Jar], address: RelayAddress) -> None:
     if sent := [jar for jar in jars if "sha256" in jar]:
-        _fetch_all(sent, client)
+        _fetch_all(sent, address)
     deadline = time.monotonic() + _SYNC_TIMEOUT
     while mismatch := first_mismatch(jars):
         if time.monotonic() >= deadline:
@@ -30,28 +31,24 @@ def prepare(jars: list[Jar], client: Client) -> None:
         time.sleep(_PAUSE)
 
 
-def _fetch_all(jars: list[Jar], client: Client) -> None:
+def _fetch_all(jars: list[Jar], address: RelayAddress) -> None:
     # In the order in which the worker sends them.
     remaining = iter(jars)
     errors: list[Exception] = []
 
-    def work(through: Client) -> None:
+    def work() -> None:
         try:
-            for jar in remaining:
-                _fetch(through, jar, errors)
+            with Client(address) as client:
+                for jar in remaining:
+                    _fetch(client, jar, errors)
         except Exception as error:
             errors.append(error)
 
-    def assist() -> None:
-        with Client(client.address) as own:
-            work(own)
-
     # Not a ThreadPoolExecutor: its threads would keep a dismissed sidecar from exiting.
-    others = [threading.Thread(target=assist, daemon=True) for _ in jars[1:PARALLEL_TRANSFERS]]
-    for thread in others:
+    threads = [threading.Thread(target=work, daemon=True) for _ in jars[:PARALLEL_TRANSFERS]]
+    for thread in threads:
         thread.start()
-    work(client)
-    for thread in others:
+    for thread in threads:
         thread.join()
     if errors:
         raise errors[0]

@@ -8,14 +8,11 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from jvmpods_link.protocol.constants import DUMP_TIMEOUT, LAST_DUMP_TIMEOUT
 from jvmpods_link.protocol.messages import MAX_PAYLOAD, Channel, Frame, Report
+from jvmpods_link.sidecar.dump_filter import DumpFilter
 from jvmpods_link.sidecar.jvm import Jvm
-
-if TYPE_CHECKING:
-    from jvmpods_link.sidecar.dump_filter import DumpFilter
 
 _PART = MAX_PAYLOAD // 8
 """JSON may need six bytes for one."""
@@ -71,9 +68,6 @@ class ThreadDumps:
             stop()
 
     def _begin(self, timeout: float) -> None:
-        # Imported only now, so that a task that is never dumped does not pay for its patterns.
-        from jvmpods_link.sidecar.dump_filter import DumpFilter
-
         self._deadline = min(self._deadline, time.monotonic() + timeout)
         if self._dump is None:
             self._dump = DumpFilter()

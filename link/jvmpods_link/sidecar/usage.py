@@ -10,22 +10,33 @@ from jvmpods_link.transport.poller import Poller
 
 _CGROUP_FIGURES = {
     # A file, with the key of its line if it has several: the figure, and the file's units in one of ours.
-    b"memory.peak": ("memoryPeak", 1),
-    b"memory.max": ("memoryLimit", 1),
-    b"memory.stat file": ("fileCache", 1),
-    b"cpu.stat usage_usec": ("cpuSeconds", 10**6),
-    b"cpu.stat nr_periods": ("periods", 1),
-    b"cpu.stat nr_throttled": ("throttledPeriods", 1),
-    b"cpu.stat throttled_usec": ("throttledSeconds", 10**6),
+    "memory.peak": ("memoryPeak", 1),
+    "memory.max": ("memoryLimit", 1),
+    "memory.stat file": ("fileCache", 1),
+    "cpu.stat usage_usec": ("cpuSeconds", 10**6),
+    "cpu.stat nr_periods": ("periods", 1),
+    "cpu.stat nr_throttled": ("throttledPeriods", 1),
+    "cpu.stat throttled_usec": ("throttledSeconds", 10**6),
     # cgroup v1
-    b"memory.max_usage_in_bytes": ("memoryPeak", 1),
-    b"memory.limit_in_bytes": ("memoryLimit", 1),
-    b"memory.stat cache": ("fileCache", 1),
-    b"cpuacct.usage": ("cpuSeconds", 10**9),
-    b"cpu.stat throttled_time": ("throttledSeconds", 10**9),
-    b"cpu.cfs_quota_us": ("cpuQuota", 1),
-    b"cpu.cfs_period_us": ("cpuPeriod", 1),
+    "memory.max_usage_in_bytes": ("memoryPeak", 1),
+    "memory.limit_in_bytes": ("memoryLimit", 1),
+    "memory.stat cache": ("fileCache", 1),
+    "cpuacct.usage": ("cpuSeconds", 10**9),
+    "cpu.stat throttled_time": ("throttledSeconds", 10**9),
+    "cpu.cfs_quota_us": ("cpuQuota", 1),
+    "cpu.cfs_period_us": ("cpuPeriod", 1),
 }
+_CGROUPS = {
+    "": ("memory.peak", "memory.max", "memory.stat", "cpu.stat", "cpu.max"),
+    "memory": ("memory.max_usage_in_bytes", "memory.limit_in_bytes", "memory.stat"),
+    "cpu": ("cpu.stat", "cpu.cfs_quota_us", "cpu.cfs_period_us"),
+    "cpuacct": ("cpuacct.usage",),
+}
+CGROUP_FILES = [
+    os.path.join("/sys/fs/cgroup", folder, name)
+    for folder, names in _CGROUPS.items()
+    for name in ("cgroup.procs", *names)
+]
 _UNLIMITED = 2**62
 """cgroup v1 gives a huge number where v2 says max."""
 _SIZE = rb"(\d{1,15})([BKMG])"
@@ -44,20 +55,29 @@ class Usage:
         """Whatever the link's window says: a full FIFO would hold up the JVM's collector."""
         poller.on_readable(self._gc_log, self._read_gc_log)
 
-    def take_cgroup_line(self, line: bytes) -> None:
-        """It has a file's name, and then one of that file's lines."""
-        key, _, value = line.rpartition(b" ")
-        if key.startswith(b"cpu.max "):
-            self.take_cgroup_line(key.replace(b"cpu.max", b"cpu.cfs_quota_us"))
-            key = b"cpu.cfs_period_us"
-        if key in _CGROUP_FIGURES and value.isdigit() and len(value) < 20 and int(value) < _UNLIMITED:
-            name, units = _CGROUP_FIGURES[key]
-            self._figures[name] = int(value) / units
+    def take_cgroup(self, files: dict[str, str]) -> None:
+        """`files` are `CGROUP_FILES`, as a container's PID 1 sees them."""
+        for path, text in files.items():
+            folder, name = os.path.split(path)
+            # It is this container's own if it has PID 1, and no process from outside, which shows as 0.
+            members = files[f"{folder}/cgroup.procs"].split()
+            if "1" in members and "0" not in members:
+                for line in text.splitlines():
+                    self._take_cgroup_line(f"{name} {line}")
 
     def totals(self) -> dict[str, float]:
         """In bytes and seconds. Without `heapAtExit`, the heap may have grown past `heapPeak` unseen."""
         self._read_gc_log()
         return dict(self._figures)
+
+    def _take_cgroup_line(self, line: str) -> None:
+        key, _, value = line.rpartition(" ")
+        if key.startswith("cpu.max "):
+            self._take_cgroup_line(key.replace("cpu.max", "cpu.cfs_quota_us"))
+            key = "cpu.cfs_period_us"
+        if key in _CGROUP_FIGURES and value.isdecimal() and len(value) < 20 and int(value) < _UNLIMITED:
+            name, units = _CGROUP_FIGURES[key]
+            self._figures[name] = int(value) / units
 
     def _read_gc_log(self) -> None:
         with contextlib.suppress(BlockingIOError):

@@ -7,15 +7,6 @@ import java.nio.file.Path;
 
 /** Loads the classes that a task's JVM has listed, for this JVM to archive as it exits. It initialises none. */
 public final class Archive {
-  /** The pod that listed the classes had no agent, but those that get the archive have. */
-  private static final String[] AGENT = {
-    "sun.instrument.InstrumentationImpl",
-    "sun.instrument.TransformerManager",
-    "sun.instrument.TransformerManager$TransformerInfo",
-    "dev.jvmpods.Preload",
-    "dev.jvmpods.ColdPreload",
-  };
-
   private Archive() {}
 
   /** The argument is the file that -XX:DumpLoadedClassList has written. */
@@ -26,9 +17,6 @@ public final class Archive {
       if (!(line.startsWith("#") || line.startsWith("@") || line.contains(" source: "))) {
         Preload.load(line.split(" ")[0].replace('/', '.'), false);
       }
-    }
-    for (String name : AGENT) {
-      Preload.load(name, false);
     }
   }
 }

@@ -24,7 +24,7 @@ import java.util.jar.Manifest;
  * Boots in place of a plain main, waits for its task's arguments, and then calls that main.
  *
  * <p>Whatever only the java command can do, such as a property that is read at boot, is left to a new JVM,
- * which the entrypoint starts. The task comes through a FIFO, since a socket would fix the JDK's network
+ * which the sidecar starts. The task comes through a FIFO, since a socket would fix the JDK's network
  * settings before main could.
  */
 public final class Job {
@@ -41,7 +41,7 @@ public final class Job {
   private static final String[] OPTION_VARIABLES = {"JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"};
 
   private final String folder;
-  private final List<String> target = new ArrayList<>();
+  private String target;
   private Class<?> mainClass;
   private Method main;
   private boolean needsNewJvm;
@@ -59,12 +59,10 @@ public final class Job {
   }
 
   private void find(String name) {
+    target = name;
     if (name.equals("-jar")) {
-      String jar = System.getProperty("java.class.path");
-      target.addAll(List.of(name, jar));
-      name = readManifest(jar);
-    } else {
-      target.add(name);
+      target = System.getProperty("java.class.path");
+      name = readManifest(target);
     }
     try {
       mainClass = Class.forName(name.replace('/', '.'), false, ClassLoader.getSystemClassLoader());
@@ -113,7 +111,7 @@ public final class Job {
   /** Each entry ends in NUL, and starts with A for an argument, D for a property or E for a variable. */
   private String[] awaitTask() throws IOException {
     try (DataInputStream task = new DataInputStream(new FileInputStream(new File(folder, "job")))) {
-      write("status", "ready\n");
+      report("ready");
       byte[] entries = new byte[task.readInt()];
       task.readFully(entries);
       // Latin-1 keeps the bytes, which only this JVM's own locale may decode.
@@ -124,18 +122,8 @@ public final class Job {
   private void run(String[] entries) throws Throwable {
     List<String> arguments = select(entries, 'A');
     List<String> properties = select(entries, 'D');
-    List<String> variables = select(entries, 'E');
-    if (needsNewJvm || !variables.isEmpty() || anyIsReadAtBoot(properties)) {
-      List<String> command = new ArrayList<>();
-      for (String property : properties) {
-        command.add("-D" + property);
-      }
-      for (String word : target) {
-        command.add(new String(word.getBytes(encoding()), ISO_8859_1));
-      }
-      command.addAll(arguments);
-      write("restart.env", terminated(variables));
-      write("restart", terminated(command));
+    if (needsNewJvm || !select(entries, 'E').isEmpty() || anyIsReadAtBoot(properties)) {
+      report("declined");
       Runtime.getRuntime().halt(0);
     }
     for (String property : properties) {
@@ -143,7 +131,7 @@ public final class Job {
       System.setProperty(parts[0], parts[1]);
     }
     String[] decoded = new String[arguments.size()];
-    StringBuilder line = new StringBuilder(target.get(target.size() - 1));
+    StringBuilder line = new StringBuilder(target);
     for (int index = 0; index < decoded.length; index++) {
       decoded[index] = decode(arguments.get(index));
       line.append(' ').append(decoded[index]);
@@ -225,22 +213,13 @@ public final class Job {
     return false;
   }
 
-  /** The entrypoint splits at the byte 255, which is in no UTF-8 text. */
-  private static String terminated(List<String> words) {
-    return words.isEmpty() ? "" : String.join("\u00ff", words) + "\u00ff";
-  }
-
-  private static String encoding() {
-    return System.getProperty("sun.jnu.encoding");
-  }
-
   private static String decode(String bytes) throws IOException {
-    return new String(bytes.getBytes(ISO_8859_1), encoding());
+    return new String(bytes.getBytes(ISO_8859_1), System.getProperty("sun.jnu.encoding"));
   }
 
-  private void write(String name, String bytes) throws IOException {
-    try (FileOutputStream file = new FileOutputStream(new File(folder, name))) {
-      file.write(bytes.getBytes(ISO_8859_1));
+  private void report(String word) throws IOException {
+    try (FileOutputStream status = new FileOutputStream(new File(folder, "status"))) {
+      status.write((word + "\n").getBytes(ISO_8859_1));
     }
   }
 

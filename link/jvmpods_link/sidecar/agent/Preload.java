@@ -2,7 +2,6 @@ package dev.jvmpods;
 
 import java.io.File;
 import java.io.IOException;
-import java.lang.instrument.Instrumentation;
 import java.net.URI;
 import java.security.CodeSource;
 import java.util.ArrayList;
@@ -15,11 +14,9 @@ import java.util.zip.ZipFile;
  * The agent. In a warm pod it loads, while no task waits, what the SDK would load at its first frame.
  *
  * <p>It runs before main and on main's thread, since two threads that initialise classes can deadlock.
- * In a cold pod it only starts {@link ColdPreload}. {@code make preload} builds the JARs of this folder.
  */
 public final class Preload {
-  static final String MAPPER = "com.fasterxml.jackson.databind.ObjectMapper";
-  private static final String COLD = "cold,";
+  private static final String MAPPER = "com.fasterxml.jackson.databind.ObjectMapper";
   private static final String SDK = "org.apache.airflow.sdk.";
   private static final String[] INITIALISED = {
     SDK + "execution.",
@@ -37,16 +34,8 @@ public final class Preload {
 
   private Preload() {}
 
-  /**
-   * The argument is the milliseconds to spend at most, a comma, and the main class. In a cold pod it is
-   * {@code cold}, a comma, and the FIFO of {@link ColdPreload}. The JVM looks for the method with both
-   * parameters first, and a search that fails is slow.
-   */
-  public static void premain(String argument, Instrumentation unused) {
-    if (argument.startsWith(COLD)) {
-      new ColdPreload(argument.substring(COLD.length())).start();
-      return;
-    }
+  /** The argument is the milliseconds to spend at most, a comma, and the main class. */
+  public static void premain(String argument) {
     String[] parts = argument.split(",", 2);
     long deadline = System.nanoTime() + Long.parseLong(parts[0]) * 1_000_000;
     String ownPackage = parts[1].substring(0, parts[1].lastIndexOf('.') + 1);

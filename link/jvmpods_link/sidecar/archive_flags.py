@@ -1,0 +1,88 @@
+"""Whether a JVM can have a class-data archive of ours, and the flags to use, record and make one."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from typing import NamedTuple
+
+from jvmpods_link.sidecar import jvm_options
+from jvmpods_link.sidecar.command import Command, Facts, Recipe, all_options, environment
+
+_OLDEST_JAVA = 17
+_AOT_LOG_SINCE = 25
+
+
+class ArchiveFacts(NamedTuple):
+    release: str
+    """The Java's file of that name."""
+    mounts: str
+    base_archive: str
+    """The inode and time of the Java's own archive, on which ours builds. Empty if it has none."""
+    jars: list[str]
+    """`size time time type:path` for each entry of the classpath that was not sent."""
+
+
+class ArchiveFlags:
+    def __init__(self, recipe: Recipe, facts: Facts, found: ArchiveFacts) -> None:
+        self.path, self._class_list = f"{recipe.run_dir}/classes.jsa", f"{recipe.run_dir}/classes.lst"
+        self._recipe, self._facts, self._jars = recipe, facts, found.jars
+        self._options = all_options(recipe, facts)
+        version = found.release.partition('JAVA_VERSION="')[2][:2]
+        self._version = int(version) if found.base_archive and version.isdecimal() else 0
+        root = next((line for line in found.mounts.splitlines() if line.split(" ")[4:5] == ["/"]), "")
+        layers = [part for part in root.split(",") if part.startswith("lowerdir")]
+        self.image_stamp = _hash(found.base_archive, *layers)
+        """Equal for two containers of one node only if they have the same layers."""
+        self.inputs = _hash(os.uname().machine, *self._options, *found.jars)
+        """What an archive depends on besides the recipe and the image's digest."""
+
+    def suit(self, facts: Facts, options: list[str]) -> bool:
+        """Whether that JVM can have the archive. A job's own variables may rule it out."""
+        names = {line.split(" ", 3)[-1] for line in self._jars}
+        # The JVM archives nothing that comes after a folder of classes.
+        folders = any(f"directory:{entry}" in names for entry in self._recipe.classpath.split(":"))
+        return (
+            self._version >= _OLDEST_JAVA
+            and facts.java_home == self._facts.java_home
+            and not (folders or jvm_options.has_any(options, jvm_options.NO_ARCHIVE_OF_OURS))
+        )
+
+    def to_use(self) -> list[str]:
+        """With these the JVM passes over an archive that does not fit, without a word."""
+        silence = "-Xlog:cds*=off,aot*=off" if self._version >= _AOT_LOG_SINCE else "-Xlog:cds*=off"
+        # The boot class path must be the maker's.
+        return [f"-XX:SharedArchiveFile={self.path}", silence, self._recipe.boot_flag]
+
+    def to_record(self) -> list[str]:
+        return [f"-XX:DumpLoadedClassList={self._class_list}"]
+
+    def maker(self) -> Command:
+        return self._command([f"-XX:ArchiveClassesAtExit={self.path}"], self._class_list)
+
+    def checker(self) -> Command:
+        """A damaged archive can crash a JVM. Once it has passed this, its SHA-256 guards it."""
+        strict = ["-Xshare:on", "-XX:+VerifySharedSpaces", f"-XX:SharedArchiveFile={self.path}"]
+        return self._command(
+            [*strict, "-XX:+SuppressFatalErrorMessage", "-XX:-CreateCoredumpOnCrash"], os.devnull
+        )
+
+    def _command(self, flags: list[str], class_list: str) -> Command:
+        """None of the user's other options, since an agent or a hook would run their code."""
+        layout = filter(jvm_options.LAYOUT.fullmatch, self._options)
+        main = [
+            self._recipe.boot_flag,
+            "-classpath",
+            self._recipe.classpath,
+            "dev.jvmpods.Archive",
+            class_list,
+        ]
+        env = environment(self._facts.environment)
+        return Command(
+            [f"{self._facts.java_home}/bin/java", *layout, *flags, *main],
+            {name: value for name, value in env.items() if name not in jvm_options.VARIABLES},
+        )
+
+
+def _hash(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode(errors="surrogateescape")).hexdigest()

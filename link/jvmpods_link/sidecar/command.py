@@ -1,0 +1,156 @@
+"""Decides the arguments and variables of each JVM. It does no I/O."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from jvmpods_link.protocol.constants import DEFAULT_HEAP_VARIABLE
+from jvmpods_link.sidecar import jvm_options
+from jvmpods_link.sidecar.settings import Settings
+
+AGENT_JAR = "preload.jar"
+BOOT_JAR = "boot.jar"
+"""The agent's classes with no manifest, which on the boot class path would hide the program's own."""
+
+_EXIT_ON_OOM = "-XX:+ExitOnOutOfMemoryError"
+_HEAP_SHARE = "-XX:MaxRAMPercentage=70"
+
+
+class Recipe(NamedTuple):
+    """The java command as it would be run directly, and what we may add to it."""
+
+    wrapper: list[str]
+    java: str
+    classpath: str
+    jvm_args: list[str]
+    main_class: str | None
+    """None for -jar."""
+    job: bool
+    preload_millis: int
+    run_dir: str
+
+    @classmethod
+    def parse(cls, arguments: list[str], settings: Settings, run_dir: str) -> Recipe:
+        """`arguments` are the task container's, as `java_command` has made them."""
+        wrapper, (java, *rest) = arguments[: settings["wrapperWords"]], arguments[settings["wrapperWords"] :]
+        main_class: str | None = None
+        if settings["runsJar"]:
+            *jvm_args, _, classpath = rest
+        else:
+            _, classpath, *jvm_args, main_class = rest
+        millis = round(settings["startupTimeout"] * 1000 / 3) if settings["preload"] else 0
+        return cls(wrapper, java, classpath, jvm_args, main_class, settings["job"], millis, run_dir)
+
+    @property
+    def boot_flag(self) -> str:
+        return f"-Xbootclasspath/a:{self.run_dir}/{BOOT_JAR}"
+
+
+class Facts(NamedTuple):
+    """What the task container has, for one JVM."""
+
+    environment: Mapping[str, str]
+    """The container's own."""
+    programs: Mapping[str, str]
+    """The paths of those that were found, by their names."""
+    java_home: str | None
+    """Only that of a HotSpot JVM from Java 9 on. Others do not know -Xlog."""
+    option_files: Mapping[str, str]
+
+
+class JobInput(NamedTuple):
+    args: Sequence[str] = ()
+    properties: Sequence[str] = ()
+    env: Mapping[str, str] = {}
+
+    @classmethod
+    def parse(cls, text: str) -> JobInput:
+        """Each entry ends in NUL, and starts with A for an argument, D for a property or E for a variable."""
+        entries = text.split("\0")
+        args, properties, env = ([entry[1:] for entry in entries if entry[:1] == kind] for kind in "ADE")
+        return cls(args, properties, parse_environment(env))
+
+
+class Command(NamedTuple):
+    argv: list[str]
+    env: dict[str, str]
+
+
+def build_command(
+    recipe: Recipe, facts: Facts, job: JobInput | None = None, archive_flags: Sequence[str] = ()
+) -> Command:
+    """Without `job`, a job's JVM boots into Job.java, which waits for it."""
+    env = environment(facts.environment, job)
+    options = all_options(recipe, facts, job)
+    ours = [] if any("ExitOnOutOfMemoryError" in option for option in options) else [_EXIT_ON_OOM]
+    if facts.java_home:
+        # The GC log tells the sidecar the peak heap.
+        ours.append(f"-Xlog:gc,gc+exit*:file={recipe.run_dir}/gc:none:filecount=0")
+    classpath = ["-classpath", recipe.classpath]
+    if job is not None:
+        target = [recipe.main_class] if recipe.main_class else ["-jar", recipe.classpath]
+        classpath = classpath if recipe.main_class else []
+        main = [*(f"-D{entry}" for entry in job.properties), *target, *job.args]
+    elif recipe.job:
+        boot = [] if recipe.boot_flag in archive_flags else [recipe.boot_flag]
+        arguments = [recipe.run_dir, str(recipe.preload_millis), recipe.main_class or "-jar"]
+        main = [*boot, "dev.jvmpods.Job", *arguments]
+    else:
+        # After the user's own agents, which must see each class load.
+        agent = f"-javaagent:{recipe.run_dir}/{AGENT_JAR}={recipe.preload_millis},{recipe.main_class}"
+        main = [*([agent] if recipe.preload_millis else []), str(recipe.main_class)]
+    first, *rest = [*recipe.wrapper, recipe.java]
+    if rest and job is not None and "PATH" in job.env:
+        # Otherwise left to the wrapper, which may choose another Java.
+        rest[-1] = facts.programs.get(recipe.java, recipe.java)
+    flags = [*archive_flags, *ours, *classpath, *_jvm_args(recipe, facts, env)]
+    return Command([facts.programs.get(first, first), *rest, *flags, *main], env)
+
+
+def environment(container: Mapping[str, str], job: JobInput | None = None) -> dict[str, str]:
+    """With defaults for what nobody has set. A runtime gives an unknown user the home /."""
+    env = {"TZ": "UTC", **container}
+    env.pop(DEFAULT_HEAP_VARIABLE, None)
+    if env.get("HOME", "") in ("", "/"):
+        env["HOME"] = "/tmp"
+    env |= job.env if job else {}
+    if not any(map(env.get, ("LC_ALL", "LC_CTYPE", "LANG"))):
+        env["LANG"] = "C.UTF-8"
+    return env
+
+
+def parse_environment(entries: list[str]) -> dict[str, str]:
+    return {name: value for name, sign, value in (entry.partition("=") for entry in entries) if name and sign}
+
+
+def all_options(recipe: Recipe, facts: Facts, job: JobInput | None = None) -> list[str]:
+    """The user's options and the default heap, in the order in which the JVM reads them."""
+    env = environment(facts.environment, job)
+    options = [
+        *jvm_options.in_variables(env, jvm_options.EARLY_VARIABLES),
+        *_jvm_args(recipe, facts, env),
+        *(f"-D{entry}" for entry in (job.properties if job else ())),
+        *jvm_options.in_variables(env, [jvm_options.LATE_VARIABLE]),
+    ]
+    return list(jvm_options.expand(options, facts.option_files))
+
+
+def can_boot_ahead(recipe: Recipe, facts: Facts) -> bool:
+    """Job.java needs a boot class path, for which HotSpot would refuse the user's own archive."""
+    return not (recipe.job and jvm_options.has_any(all_options(recipe, facts), jvm_options.OWN_ARCHIVE))
+
+
+def _jvm_args(recipe: Recipe, facts: Facts, env: Mapping[str, str]) -> list[str]:
+    """The worker's default heap yields to the variables, which it may not have seen."""
+    if recipe.jvm_args[:1] != [facts.environment.get(DEFAULT_HEAP_VARIABLE)]:
+        return recipe.jvm_args
+    options = list(jvm_options.expand(jvm_options.in_variables(env), facts.option_files))
+    # A wrapper may still write a file that is missing now.
+    unread = not all(map(facts.option_files.get, jvm_options.named_files(options)))
+    if unread or jvm_options.has_any(options, jvm_options.MAXIMUM_HEAP):
+        return recipe.jvm_args[1:]
+    if jvm_options.has_any(options, jvm_options.MINIMUM_HEAP):
+        # A percentage, unlike -Xmx, makes room for a larger initial heap.
+        return [_HEAP_SHARE, *recipe.jvm_args[1:]]
+    return recipe.jvm_args

@@ -1,0 +1,110 @@
+"""The task container, as the sidecar sees it through the entrypoint."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shutil
+from collections.abc import Iterable, Mapping
+
+from jvmpods_link.protocol.constants import BUSYBOX
+from jvmpods_link.sidecar import jvm_options
+from jvmpods_link.sidecar.command import Command, Facts, JobInput, Recipe, environment, parse_environment
+from jvmpods_link.sidecar.entrypoint import Entrypoint, Reply, decode
+from jvmpods_link.sidecar.launch_words import awkward_names, launch_words
+from jvmpods_link.sidecar.passwd import serve_passwd
+from jvmpods_link.sidecar.settings import Settings
+from jvmpods_link.sidecar.waiting import until
+
+_NESTED_OPTION_FILES = 3
+"""An argument file may name an options file, which may name a file of flags."""
+
+
+class Container:
+    def __init__(self, run_dir: str) -> None:
+        self.entrypoint = Entrypoint(run_dir)
+        self._run_dir = run_dir
+
+    async def introduce(self, settings: Settings) -> tuple[Recipe, dict[str, str]]:
+        """Wait for the container. Return its command and variables, which a webhook may have changed."""
+        await until(lambda: self.entrypoint.pid)
+        ask, process = self.entrypoint.ask, f"/proc/{self.entrypoint.pid}"
+        # From the kernel, since a shell drops or changes some variables.
+        arguments, variables = ask("cat", f"{process}/cmdline"), ask("cat", f"{process}/environ")
+        has_name = ask("succeeds", "id", "-un")
+        words, env = _strings(await arguments), parse_environment(_strings(await variables))
+        if not await has_name:
+            await self._add_user(environment(env)["HOME"])
+        return Recipe.parse(words[words.index(self._run_dir) + 2 :], settings, self._run_dir), env
+
+    async def facts(self, recipe: Recipe, own_env: Mapping[str, str], job: JobInput | None = None) -> Facts:
+        env, ask = environment(own_env, job), self.entrypoint.ask
+        own_path = f"{own_env.get('PATH', '')}:/usr/bin:/bin"
+        # A job's PATH comes first, but cannot lose a program.
+        names = dict.fromkeys([*recipe.wrapper[:1], recipe.java], f"{env.get('PATH', '')}:{own_path}")
+        replies = {name: self._locate(name, path) for name, path in {**names, "env": own_path}.items()}
+        programs = {name: path for name, reply in replies.items() for path in _strings(await reply)}
+        java = decode(await ask("readlink", "-f", "--", programs.get(recipe.java, ""))).rstrip("\n")
+        home = os.path.dirname(os.path.dirname(java))
+        modular = ask("succeeds", "test", "-f", f"{home}/lib/modules")
+        openj9 = ask("succeeds", "test", "-d", f"{home}/lib/j9vm")
+        options, files = [*jvm_options.in_variables(env), *recipe.jvm_args], dict[str, str]()
+        for _ in range(_NESTED_OPTION_FILES):
+            files |= await self.read(
+                set(jvm_options.named_files(jvm_options.expand(options, files))) - {*files}
+            )
+        return Facts(own_env, programs, home if java and await modular and not await openj9 else None, files)
+
+    async def read(self, paths: Iterable[str]) -> dict[str, str]:
+        """Text files, as the job's own user sees them. One that is missing is empty."""
+        paths = list(paths)
+        return (
+            dict(zip(paths, _strings(await self.entrypoint.ask("show", *paths)), strict=False))
+            if paths
+            else {}
+        )
+
+    async def words(self, command: Command, facts: Facts) -> list[str]:
+        """Return the arguments of the entrypoint's `launch`."""
+        busybox, usable = f"{self._run_dir}/busybox", b""
+        if awkward_names(command):
+            with contextlib.suppress(OSError), open(BUSYBOX, "rb") as source, open(busybox, "xb") as copy:
+                shutil.copyfileobj(source, copy)
+                copy.flush()
+                os.fchmod(copy.fileno(), 0o755)
+            # A node may forbid programs on such a volume.
+            usable = await self.entrypoint.ask("succeeds", busybox, "true")
+        return launch_words(command, facts, busybox if usable else None)
+
+    async def dump_threads(self) -> bool:
+        """Send QUIT to the HotSpot JVM that was launched or, under a wrapper, is below that."""
+        names: dict[int, set[str]] = {}
+        parents: dict[int, int] = {}
+        listing = decode(await self.entrypoint.threads())
+        for pid, name, parent in re.findall(r"^/proc/(\d+)/\S+ \d+ \((.*)\) . (\d+) ", listing, re.MULTILINE):
+            names.setdefault(int(pid), set()).add(name)
+            parents[int(pid)] = int(parent)
+        family = [self.entrypoint.child_pid or -1]
+        for member in family:
+            # With -Xrs nothing handles the signal, which would kill the JVM.
+            if {"VM Thread", "Signal Dispatch"} <= names.get(member, set()):
+                self.entrypoint.signal("QUIT", member)
+                return True
+            if "VM Thread" not in names.get(member, ()):
+                family += [pid for pid in parents if parents[pid] == member and pid not in family]
+        return False
+
+    def _locate(self, name: str, path: str) -> Reply:
+        places = [name] if "/" in name else [f"{folder}/{name}" for folder in path.split(":") if folder]
+        return self.entrypoint.ask("locate", *places)
+
+    async def _add_user(self, home: str) -> None:
+        passwd, status = (await self.read(["/etc/passwd", "/proc/self/status"])).values()
+        uid, gid = re.findall(r"^[UG]id:\s+(\d+)", status, re.MULTILINE)
+        serve_passwd(self._run_dir, f"{passwd}\njvmpods:x:{uid}:{gid}::{home}:/bin/sh")
+
+
+def _strings(reply: bytes) -> list[str]:
+    """Each ends in NUL."""
+    return decode(reply).split("\0")[:-1]

@@ -1,0 +1,18 @@
+"""What the operator tells a sidecar, as its first argument."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+
+class Settings(TypedDict):
+    relayUrl: str
+    startupTimeout: float
+    reconnectTimeout: float
+    terminationGrace: float
+    job: bool
+    wrapperWords: int
+    """How many of the task container's arguments come before java: those of the kwarg `entrypoint`."""
+    runsJar: bool
+    preload: bool
+    classArchive: str | None

@@ -1,0 +1,35 @@
+"""Builds the sidecar's two JARs, reproducibly. Its argument is javac. It needs only the standard library."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+FOLDER = Path(__file__).resolve().parents[1] / "link" / "jvmpods_link" / "sidecar" / "agent"
+# Without inline concatenation, the first `+` of two strings would cost a JVM's start some 20 ms.
+_OPTIONS = ("--release", "11", "-XDstringConcat=inline", "-encoding", "UTF-8")
+_MANIFEST = b"Manifest-Version: 1.0\r\nPremain-Class: dev.jvmpods.Preload\r\n\r\n"
+
+
+def build(javac: str | Path, folder: Path = FOLDER) -> None:
+    """The warm pods' agent, and the same classes for the boot class path."""
+    with tempfile.TemporaryDirectory() as scratch:
+        subprocess.run([javac, *_OPTIONS, "-d", scratch, *sorted(folder.glob("*.java"))], check=True)
+        paths = sorted(Path(scratch).rglob("*.class"))
+        classes = {str(path.relative_to(scratch)): path.read_bytes() for path in paths}
+    _write_jar(folder / "preload.jar", {"META-INF/MANIFEST.MF": _MANIFEST, **classes})
+    _write_jar(folder / "boot.jar", classes)
+
+
+def _write_jar(path: Path, entries: dict[str, bytes]) -> None:
+    with zipfile.ZipFile(path, "w") as jar:
+        for name, content in entries.items():
+            # A bare ZipInfo has a fixed date.
+            jar.writestr(zipfile.ZipInfo(name), content)
+
+
+if __name__ == "__main__":
+    build(sys.argv[1])

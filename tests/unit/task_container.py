@@ -1,0 +1,96 @@
+"""The real entrypoint as a local process, and the sidecar's real `Jvm` that drives it, with no relay."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import time
+
+import pytest
+
+from devenv.tools import ROOT, busybox, program
+from jvmpods_link.sidecar.jars import place_our_jars
+from jvmpods_link.sidecar.jvm import Jvm
+from jvmpods_link.sidecar.thread_dumps import ThreadDumps
+from jvmpods_link.transport.poller import Poller
+
+SCRIPT = (ROOT / "link/jvmpods_link/sidecar/entrypoint.sh").read_text()
+SHELLS = ["dash", "bash", "busybox"]
+USUAL = {"PATH": "/nowhere", "HOME": "/home/a b", "TZ": "Asia/Tokyo", "LANG": "C.UTF-8"}
+SETTINGS = {
+    "startupTimeout": 60,
+    "job": False,
+    "wrapperWords": 0,
+    "runsJar": False,
+    "preload": False,
+    "classArchive": None,
+}
+
+
+def as_pid_1(*options):
+    sandbox = ["--unshare-user", "--unshare-pid", "--as-pid-1", "--die-with-parent", "--dev-bind", "/", "/"]
+    return [program("bwrap"), *sandbox, "--proc", "/proc", *options]
+
+
+def job_input(args=(), properties=(), env=None):
+    entries = [*(f"A{each}" for each in args), *(f"D{each}" for each in properties)]
+    entries += [f"E{name}={value}" for name, value in (env or {}).items()]
+    data = os.fsencode("".join(f"{entry}\0" for entry in entries))
+    return len(data).to_bytes(4) + data
+
+
+class TaskContainer(contextlib.ExitStack):
+    def __init__(self, folder, shell="dash"):
+        super().__init__()
+        self.folder, self.output, self.reports = folder, b"", []
+        found = busybox() if shell == "busybox" else shutil.which(shell)
+        if found is None:
+            pytest.skip(f"This machine has no {shell}")
+        (folder / "sh").symlink_to(found)
+
+    def start(self, command, env=USUAL, sandbox=(), grace=0, **settings):
+        self.start_entrypoint(command, env, sandbox, grace)
+        return self.start_sidecar(**settings)
+
+    def start_entrypoint(self, command, env=USUAL, sandbox=(), grace=0):
+        def as_a_runtime_leaves_them():
+            for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+                signal.signal(number, signal.SIG_DFL)
+
+        script = [self.folder / "sh", "-c", SCRIPT, "entrypoint", self.folder, str(grace)]
+        options = {"cwd": self.folder, "start_new_session": True, "preexec_fn": as_a_runtime_leaves_them}
+        self.process = self.enter_context(subprocess.Popen([*sandbox, *script, *command], env=env, **options))
+        self.callback(self._kill)
+        return self.process
+
+    def start_sidecar(self, **settings):
+        place_our_jars(self.folder)
+        self.poller = self.enter_context(contextlib.closing(Poller()))
+        self.jvm = Jvm({**SETTINGS, **settings}, [], str(self.folder), None, self.poller)
+        self.dumps = ThreadDumps(self.jvm, lambda report: self.reports.append(report.body))
+        return self
+
+    def until(self, condition):
+        deadline = time.monotonic() + 60
+        while True:
+            self.jvm.advance()
+            self.dumps.advance()
+            if condition():
+                return
+            assert time.monotonic() < deadline, self.output
+            self.jvm.watch(self.take)
+            self.poller.wait(0.2)
+
+    def take(self, channel, data):
+        self.output += data
+        self.dumps.take(channel, data)
+
+    def finish(self):
+        self.until(lambda: self.jvm.ended)
+        self.jvm.channels.drain(self.take)
+        return self.jvm.exit_code
+
+    def _kill(self):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)

@@ -1,0 +1,146 @@
+"""The flags for class-data archives, in real JVMs."""
+
+import os
+import subprocess
+
+import pytest
+
+from devenv import views
+from devenv.java import compile_classes, write_jar
+from devenv.tools import java_home
+from jvmpods_api.models import Jar, JarVolume
+from jvmpods_api.pod.classpath import place_jars
+from jvmpods_link.sidecar.archive_flags import ArchiveFacts, ArchiveFlags
+from jvmpods_link.sidecar.command import Facts, JobInput, Recipe, all_options
+from jvmpods_link.sidecar.jars import place_our_jars, sent_entries
+
+MAIN = """package app;
+class Main {
+  static { System.out.println("initialised"); }
+  public static void main(String[] args) { System.out.println("main"); }
+}"""
+MOUNT = "9 8 0:1 / / ro - overlay overlay rw,lowerdir={},upperdir={}\n"
+
+
+def describe(
+    *flags, version=21, folder="/run", classpath="/a.jar", options="", jars=(), mount="", base="7 8"
+):
+    recipe = Recipe([], "java", classpath, list(flags), "app.Main", False, 0, str(folder))
+    facts = Facts({"JAVA_TOOL_OPTIONS": options}, {}, "/jdk", {})
+    return recipe, facts, ArchiveFacts(f'JAVA_VERSION="{version}.0.1"\n', mount, base, list(jars))
+
+
+def runtime(*flags, **details):
+    return ArchiveFlags(*describe(*flags, **details))
+
+
+def suits(described, job=None, java_home="/jdk"):
+    recipe, facts, _ = described
+    return ArchiveFlags(*described).suit(facts._replace(java_home=java_home), all_options(recipe, facts, job))
+
+
+@pytest.mark.parametrize(
+    ("version", "flags"),
+    [
+        (17, []),
+        (21, ["-XX:+UseSerialGC", "-Xmx40g"]),
+        (25, ["-XX:+UseCompactObjectHeaders", "--add-opens=java.base/java.lang=ALL-UNNAMED"]),
+    ],
+    ids=str,
+)
+def test_making_runs_no_user_code_and_an_archive_that_does_not_fit_prints_nothing(tmp_path, version, flags):
+    def java(*arguments):
+        done = subprocess.run([java_home(version) / "bin/java", *arguments], capture_output=True, text=True)
+        assert done.returncode == 0, done
+        return done.stdout + done.stderr
+
+    def loaded_from():
+        logged = [*described.to_use(), f"-Xlog:class+load:{tmp_path}/loaded:none:filecount=0"]
+        assert java(*logged, *usual) == "initialised\nmain\n"
+        return "archive" if "app.Main source: shared" in (tmp_path / "loaded").read_text() else "jar"
+
+    place_our_jars(tmp_path)
+    jar = write_jar(tmp_path / "app.jar", compile_classes(MAIN))
+    usual, archive = ["-cp", jar, *flags, "app.Main"], tmp_path / "classes.jsa"
+    described = runtime(
+        *flags, "-javaagent:/absent.jar", version=version, folder=tmp_path, classpath=str(jar)
+    )
+    assert loaded_from() == "jar"
+    assert java(*described.to_record(), *usual) == "initialised\nmain\n"
+    assert "initialised" not in java(*described.maker().argv[1:])
+    assert loaded_from() == "archive"
+
+    def passes_the_check(content):
+        archive.unlink()
+        archive.write_bytes(content)
+        command = [java_home(version) / "bin/java", *described.checker().argv[1:]]
+        return subprocess.run(command, capture_output=True, cwd=tmp_path).returncode == 0
+
+    whole = archive.read_bytes()
+    assert not passes_the_check(bytes(len(whole)))
+    assert loaded_from() == "jar"
+    assert not passes_the_check(whole[: len(whole) // 2])
+    assert not passes_the_check(whole[:8192] + b"damage" + whole[8198:])
+    assert passes_the_check(whole)
+    os.utime(jar, (1, 1))
+    assert loaded_from() == "jar"
+
+
+@pytest.mark.parametrize(
+    "unsuitable",
+    [
+        describe(version=11),
+        describe(base=""),
+        describe("-XX:SharedArchiveFile=/own.jsa"),
+        describe("-XX:AOTCache=/own.aot"),
+        describe("@/flags"),
+        describe("-cp", "/other.jar"),
+        describe("-Djava.system.class.loader=Own"),
+        describe(options="-Xshare:off"),
+        describe(classpath="/app:/a.jar", jars=["4096 1 2 directory:/app"]),
+    ],
+)
+def test_some_jvms_and_flags_rule_an_archive_out(unsuitable):
+    assert not suits(unsuitable)
+
+
+def test_the_usual_flags_and_an_agent_do_not():
+    assert suits(describe("-Xmx1g", "-XX:+PerfDisableSharedMem", "-javaagent:/a.jar", "-Dmail=a@b"))
+
+
+@pytest.mark.parametrize(
+    ("job", "suited"),
+    [
+        (JobInput(env={"PASSWORD": "-Xshare", "JAVA_TOOL_OPTIONS": "-Da=b"}), True),
+        (JobInput(env={"JAVA_TOOL_OPTIONS": "-XX:ArchiveClassesAtExit=/own.jsa"}), False),
+        (JobInput(env={"JDK_JAVA_OPTIONS": "-Xshare:on"}), False),
+        (JobInput(properties=["java.system.class.loader=Own"]), False),
+    ],
+)
+def test_a_jobs_own_input_may_rule_it_out_too(job, suited):
+    assert suits(describe(), job) == suited
+
+
+def test_a_job_whose_path_leads_to_another_java_gets_none():
+    assert not suits(describe(), java_home="/other")
+
+
+def test_the_inputs_are_the_users_flags_and_the_times_of_jars():
+    jars = ["1 2 3 regular file:/a.jar"]
+    assert runtime(jars=jars).inputs == runtime(jars=jars).inputs
+    assert runtime(jars=["1 2 4 regular file:/a.jar"]).inputs != runtime(jars=jars).inputs
+    assert runtime(jars=jars, options="-Da=b").inputs != runtime(jars=jars).inputs
+
+
+@pytest.mark.parametrize("path", ["a.jar", "10:00/a.jar"])
+@pytest.mark.parametrize(("place", "sent"), [({"sha256": "0" * 64}, True), ({"volume": 0}, False)])
+def test_the_times_of_a_sent_jar_are_left_out_even_behind_a_link(path, place, sent):
+    jar = Jar(path=path, fingerprint="1-a", size=1, **place)
+    volume = JarVolume(source={"emptyDir": {}}, worker_path="/dags")
+    (placed,) = place_jars(views.RECIPE.model_copy(update={"jars": [jar], "jar_volumes": [volume]}))
+    assert sent_entries([placed.for_sidecar]) == [placed.entry] * sent
+
+
+def test_the_image_stamp_follows_the_layers_and_not_the_container():
+    stamps = [runtime(mount=MOUNT.format(*each)).image_stamp for each in (("2:1", 3), ("2:1", 4), ("5:1", 6))]
+    assert stamps[0] == stamps[1] != stamps[2]
