@@ -47,22 +47,26 @@ def test_the_arguments(recipe, job, archive, expected):
         ({"JDK_JAVA_OPTIONS": "-XX:MaxRAMPercentage=50"}, []),
         ({"_JAVA_OPTIONS": "-XX:MaxHeapSize=1g"}, []),
         ({"JAVA_TOOL_OPTIONS": "-Xms90m"}, [SHARE]),
-        ({"JDK_JAVA_OPTIONS": "@missing"}, []),
-        ({"JDK_JAVA_OPTIONS": "@heap"}, []),
-        ({"JDK_JAVA_OPTIONS": "@nested"}, []),
-        ({"JDK_JAVA_OPTIONS": "@other"}, ["-Xmx70m"]),
-        ({"JDK_JAVA_OPTIONS": "@itself"}, ["-Xmx70m"]),
+        ({"JDK_JAVA_OPTIONS": "@options"}, []),
     ],
     ids=str,
 )
 def test_the_default_heap_yields_to_the_variables(whose, variable, heap):
-    files = {"heap": "-ea\r\n-Xmx1g\r\n", "nested": "-XX:Flags=flags", "flags": "MaxHeapSize=1g"}
-    files |= {"other": "# -Xmx1g\n-ea", "itself": "@itself"}
     own = {"JVMPODS_DEFAULT_HEAP": "-Xmx70m", **(variable if whose == "the pod's" else {})}
     job = JobInput(env=variable if whose == "the job's" else {})
-    command = build_command(JAR._replace(jvm_args=["-Xmx70m"]), Facts(own, {}, None, files), job)
+    command = build_command(JAR._replace(jvm_args=["-Xmx70m"]), Facts(own, {}, None, {}), job)
     assert command.argv == ["java", OOM, *heap, "-jar", "/a.jar"]
     assert "JVMPODS_DEFAULT_HEAP" not in command.env
+
+
+@pytest.mark.parametrize(
+    ("name", "ours"), [("direct", False), ("nested", False), ("comment", True), ("loop", True)]
+)
+def test_a_flag_in_a_file_of_options_counts_as_the_users(name, ours):
+    files = {"direct": "-ea\r\n-XX:-ExitOnOutOfMemoryError\r\n", "comment": f"# {OOM}\n-ea", "loop": "@loop"}
+    files |= {"nested": "-XX:Flags=flags", "flags": "-ExitOnOutOfMemoryError"}
+    job = JobInput(env={"JDK_JAVA_OPTIONS": f"@{name}"})
+    assert (OOM in build_command(JAR, FACTS._replace(option_files=files), job).argv) == ours
 
 
 def test_the_users_own_heap_in_jvm_args_is_never_dropped():

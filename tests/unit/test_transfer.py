@@ -73,16 +73,6 @@ def test_one_connection_serves_until_an_answer_is_left_unread(relay):
         assert client.request("GET", "/").read() == b"jar"
 
 
-def test_a_connection_is_given_away_only_if_it_can_take_another_request(relay):
-    with Client(relay) as client:
-        client.request("GET", "/").read()
-        connection = client.detach()
-        assert client.detach() is None
-        client.request("GET", "/")
-        assert client.detach() is None
-    assert connection.send(b"next") == 4
-
-
 @pytest.mark.parametrize(
     "reply",
     [

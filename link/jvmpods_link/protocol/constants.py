@@ -43,7 +43,7 @@ STOP_GRACE = 4.0
 """Seconds from TERM to KILL for a JVM that has no task. One that has gets its pod's termination grace."""
 
 DUMPS_THREADS = "dumpsThreads"
-"""In the greeting and the report of a sidecar that knows `Topic.DUMP` and `Channel.TIME_LIMIT`."""
+"""In a sidecar's greeting. A worker of version 0.1.0 uses `Channel.TIME_LIMIT` only if it finds this."""
 MAX_DUMP_SIZE = 4 * 1024 * 1024
 """Bytes of a thread dump that go to the terminal. The task log gets all of it."""
 DUMP_TIMEOUT = 20.0
@@ -71,9 +71,6 @@ class Topic(StrEnum):
     UNPAIRED = "unpaired"
     STATUS = "status"
     UPLOAD = "upload"
-    JVM_BOOTING = "jvm-booting"
-    JVM_READY = "jvm-ready"
-    """Ahead of the status that says so. Only that status lets a link be paired."""
     STOP = "stop"
     DUMP = "dump"
 

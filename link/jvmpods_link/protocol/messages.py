@@ -38,7 +38,7 @@ class Channel(IntEnum):
     XCOM = 5
     """The content of a job's XCom file."""
     TIME_LIMIT = 16
-    """From a worker, in place of TERM: any record asks for a thread dump first. See `DUMPS_THREADS`."""
+    """From a worker, in place of TERM: any record asks for a thread dump first."""
 
 
 class Action(IntEnum):

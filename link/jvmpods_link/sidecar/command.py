@@ -145,10 +145,9 @@ def _jvm_args(recipe: Recipe, facts: Facts, env: Mapping[str, str]) -> list[str]
     """The worker's default heap yields to the variables, which it may not have seen."""
     if recipe.jvm_args[:1] != [facts.environment.get(DEFAULT_HEAP_VARIABLE)]:
         return recipe.jvm_args
-    options = list(jvm_options.expand(jvm_options.in_variables(env), facts.option_files))
-    # A wrapper may still write a file that is missing now.
-    unread = not all(map(facts.option_files.get, jvm_options.named_files(options)))
-    if unread or jvm_options.has_any(options, jvm_options.MAXIMUM_HEAP):
+    options = jvm_options.in_variables(env)
+    # A wrapper may still write to a file of options.
+    if jvm_options.named_files(options) or jvm_options.has_any(options, jvm_options.MAXIMUM_HEAP):
         return recipe.jvm_args[1:]
     if jvm_options.has_any(options, jvm_options.MINIMUM_HEAP):
         # A percentage, unlike -Xmx, makes room for a larger initial heap.

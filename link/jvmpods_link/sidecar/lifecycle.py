@@ -54,7 +54,6 @@ class Sidecar:
         address = RelayAddress(settings["relayUrl"], Role.SIDECAR, read_ca, read_token)
         self._jvm = Jvm(settings, jars, RUN_DIR, address, self._poller)
         self._stopping = Stop(self._jvm)
-        # A worker of version 0.1.0 asks for a thread dump at a time limit only if the greeting offers it.
         self._session = Session(f"{os.environ['POD_UID']}/{os.urandom(8).hex()}", {DUMPS_THREADS: True})
         self._streams = Streams(self._session, RUN_DIR, time.monotonic)
         self._link = SessionDriver(address, self._session, self._poller, self._on_notice, self._link_changed)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import ssl
 import time
 from collections.abc import Callable
 
@@ -50,10 +49,6 @@ class RelayConnection:
     def dismissed(self) -> bool:
         return isinstance(self.problem, Refused) and self.problem.final
 
-    def dial(self, opened: ssl.SSLSocket | None = None) -> None:
-        """`wait` calls this itself. Call it before that to begin with a connection that is open already."""
-        self._dial = Background(lambda: WebSocket(self._address, opened), self._poller)
-
     def send(self, frame: Frame) -> None:
         """What matters is resent after a redial, by the layer above."""
         self._use(lambda socket: socket.send(encode(frame)))
@@ -67,7 +62,7 @@ class RelayConnection:
                 self._poller.on_writable(self._socket.fileno(), lambda: self._use(WebSocket.flush))
             timeout = min(timeout, self._pinged_at + PING_INTERVAL - now)
         elif self._dial is None and now >= self._dial_at:
-            self.dial()
+            self._dial = Background(lambda: WebSocket(self._address), self._poller)
         elif self._dial is None:
             timeout = min(timeout, self._dial_at - now)
         self._poller.wait(timeout)

@@ -7,7 +7,7 @@ import http.client
 import socket
 import ssl
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Self, cast
+from typing import Any, Self
 
 from jvmpods_link.transport.relay_address import Refused, RelayAddress
 from jvmpods_link.transport.tls import DIAL_TIMEOUT
@@ -58,9 +58,12 @@ class Client:
         body: Iterable[bytes] | None = None,
     ) -> Response:
         """A body needs its Content-Length among the headers. Raise `Refused` for any answer but 2xx."""
-        connection = self.detach() or self.address.connect()
-        connection.settimeout(_STALL_TIMEOUT)
-        self._http.sock = connection
+        if self._last and self._last.length == 0 and self._http.sock:
+            self._last.close()
+        else:
+            self.close()
+            self._http.sock = self.address.connect()
+            self._http.sock.settimeout(_STALL_TIMEOUT)
         try:
             self._last = _ask(self._http, self.address, method, path, headers or {}, body)
             if self._last.status >= 300:
@@ -75,14 +78,6 @@ class Client:
             self._last.close()
         self._http.close()
         self._last = None
-
-    def detach(self) -> ssl.SSLSocket | None:
-        """Give the connection away, if there is one that can take another request."""
-        connection = None
-        if self._last and self._last.length == 0:
-            connection, self._http.sock = cast("ssl.SSLSocket | None", self._http.sock), None
-        self.close()
-        return connection
 
 
 def upgrade(connection: ssl.SSLSocket, address: RelayAddress, path: str, headers: Mapping[str, str]) -> None:

@@ -18,8 +18,7 @@ _READS_PER_TURN = 16
 
 
 class WebSocket:
-    def __init__(self, address: RelayAddress, opened: ssl.SSLSocket | None = None) -> None:
-        """`opened` is an idle HTTP connection to that address, which spares a TLS handshake."""
+    def __init__(self, address: RelayAddress) -> None:
         self._unsent: deque[bytes | memoryview] = deque()
         self._unwrapper = Unwrapper()
         headers = {
@@ -27,7 +26,7 @@ class WebSocket:
             "Sec-WebSocket-Version": "13",
             "Sec-WebSocket-Key": base64.b64encode(os.urandom(16)).decode("ascii"),
         }
-        self._socket = opened or address.connect()
+        self._socket = address.connect()
         try:
             upgrade(self._socket, address, LINK_PATH, headers)
         except BaseException:
