@@ -108,6 +108,7 @@ replicas: 2
 podDisruptionBudget:
   # Takes effect with more than one replica.
   enabled: true
+# Memory: allow 100Mi, and 400Ki for each task at once, or 2Mi for one that sends or gets megabytes at a time.
 # Unless ephemeral-storage is set here, each replica also requests jars.cacheSize and 256Mi for its logs.
 resources:
   requests: {cpu: 100m, memory: 256Mi}

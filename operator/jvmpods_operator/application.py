@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import signal
 import ssl
 
@@ -172,6 +173,9 @@ class Operator:
     async def _periodic_cleanup(self) -> None:
         self._links.prune()
         self._archives.prune()
+        # aiohttp leaves a closed link in a reference cycle, with TLS buffers of up to 1 MiB. The collector
+        # counts objects and not bytes, so by itself it would let thousands of those pile up.
+        gc.collect()
         await self._tokens.fetch_keys()
 
     def _catch_signals(self) -> None:

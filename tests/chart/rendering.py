@@ -90,6 +90,8 @@ def settings_of(objects: list[Object]) -> Settings:
     """Read the Deployment's variables as the operator does."""
     (container,) = the(objects, "Deployment")["spec"]["template"]["spec"]["containers"]
     variables = {entry["name"]: entry.get("value", "from the pod") for entry in container["env"]}
-    assert {name.removeprefix("JVMPODS_").lower() for name in variables} <= Settings.model_fields.keys()
+    assert {
+        name.removeprefix("JVMPODS_").lower() for name in variables.keys() - {"MALLOC_MMAP_THRESHOLD_"}
+    } <= Settings.model_fields.keys()
     with mock.patch.dict(os.environ, variables, clear=True):
         return Settings()

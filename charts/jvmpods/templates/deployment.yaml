@@ -55,6 +55,10 @@ spec:
           imagePullPolicy: {{ .Values.imagePullPolicy }}
           command: [python, -m, jvmpods_operator]
           env:
+            # uvloop reserves 256 KiB for each TLS connection, and mostly uses little of it. This keeps glibc
+            # from taking that out of its heap, where all of it is resident.
+            - name: MALLOC_MMAP_THRESHOLD_
+              value: "131072"
             - name: JVMPODS_NAME
               value: {{ quote $name }}
             - name: JVMPODS_SERVICE_ACCOUNT
