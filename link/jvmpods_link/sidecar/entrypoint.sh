@@ -6,7 +6,7 @@ run=$1 grace=$2 target='' signalled='' IFS=' ' PATH=$PATH:/usr/bin:/bin newline=
 pause() { sleep "$1" 2>/dev/null || "$run/busybox" sleep "$1" 2>/dev/null || sleep 1; }
 
 # Sends a command's output to a FIFO. It runs in the background, so that a hung mount cannot delay a signal.
-ask() { (exec >"$run/$1" 3<&- 4>&-; shift; "$@") & }
+ask() { (exec </dev/null >"$run/$1" 3<&- 4>&-; shift; "$@") & }
 show() { for file; do [ ! -e "$file" ] || cat -- "$file" 2>&1; printf '\0'; done; }
 locate() { for file; do [ -f "$file" ] && [ -x "$file" ] && printf '%s\0' "$file" && break; done; }
 succeeds() { ("$@") >/dev/null && echo yes; }

@@ -72,8 +72,8 @@ class Jvm:
 
     def advance(self) -> None:
         """Raise `NotPrepared` if it will never have its JARs."""
-        if self.entrypoint.gone:
-            self.phase = Phase.ENDED
+        if self.entrypoint.gone and not self.ended:
+            self._end(None)
         for steps in (self._life, self._dump):
             if steps and not self.ended:
                 steps.advance()
