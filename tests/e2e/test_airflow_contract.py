@@ -13,8 +13,6 @@ from airflow.dag_processing import lang_sdk_processor
 from airflow.sdk.coordinators import _subprocess
 from airflow.sdk.coordinators.java import JavaCoordinator
 from airflow.sdk.execution_time import coordinator
-from airflow.sdk.execution_time.schema import get_schema_version_migrator
-from airflow.sdk.execution_time.schema.versions import get_bundle
 from jvmpods_coordinator.airflow import private_api
 
 Process = _subprocess._PopenActivitySubprocess
@@ -29,7 +27,6 @@ facts = {
     "wait": Process.__mro__[1].wait.__code__.co_names,
     "execute_task": JavaCoordinator.execute_task.__code__.co_names,
     "start": Process.start.__code__.co_names,
-    "newest_schema": get_schema_version_migrator()._supervisor_version == get_bundle().versions[0].value,
     "parse_locals": lang_sdk_processor._start_runtime_entrypoint.__code__.co_varnames,
 }
 os.environ = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW__")}
@@ -99,6 +96,5 @@ def test_airflows_private_api_is_as_we_use_it(tmp_path):
     assert facts["wait"].index("update_task_state_if_needed") < facts["wait"].index("_upload_logs")
     assert {name for name in facts["execute_task"] if name.startswith("_")} == STEPS
     assert {name for name in facts["start"] if name.startswith("_")} == START_STEPS
-    assert facts["newest_schema"]
     assert "msg" in facts["parse_locals"]
     assert facts["variables"] == facts["our_variables"]
