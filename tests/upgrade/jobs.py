@@ -46,6 +46,11 @@ class Job:
         return task.ti.reports[-1]
 
     def resume(self, site, deferral, python=PYTHON):
+        """Go on until the job has an outcome. A slow worker may defer again before it has all the output."""
+        while (ti := self._resume_once(site, deferral, python).ti).state == "deferred":
+            deferral = ti.reports[-1]
+
+    def _resume_once(self, site, deferral, python):
         """Run the stored trigger until it fires, and queue the try again as the scheduler does."""
         event = self._folder / f"{self._name}.event"
         trigger = deferral["classpath"], json.dumps(deferral["trigger_kwargs"])
@@ -60,7 +65,7 @@ class Job:
         api, ti = site.airflow.api, self._tries[-1].ti
         context, ti.state = api._context, "queued"
         with mock.patch.object(api, "_context", lambda ti: context(ti) | resumption):
-            self.start(site, ti=ti).wait()
+            return self.start(site, ti=ti).wait()
 
     def end(self):
         (self._folder / f"{self._name}.end").touch()
