@@ -27,6 +27,7 @@ from devenv.cluster.kubeconfig import encode, write_kubeconfig
 from devenv.cluster.pki import Authority
 from devenv.tools import ROOT
 from devenv.uv import uv
+from jvmpods_api.kube.credentials import load_credentials
 from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.reasons import LaunchError
 from jvmpods_coordinator import disk_cache
@@ -101,19 +102,17 @@ def with_cluster(path, **fields):
 
 
 def test_a_proxy_is_used_with_its_password(kubeconfig, monkeypatch):
-    for name in ("no_proxy", "NO_PROXY"):
-        monkeypatch.delenv(name, raising=False)
+    credentials = load_credentials(path := kubeconfig(token="t"), None, strict_tls=False)
     with socket.create_server(("127.0.0.1", 0)) as proxy:
-        fields = {"proxy-url": f"http://user:word@127.0.0.1:{proxy.getsockname()[1]}"}
-        for name in ("https_proxy", "HTTPS_PROXY"):  # Older clients know only the variable.
-            monkeypatch.setenv(name, fields["proxy-url"])
-        client = client_of(with_cluster(kubeconfig(token="t"), server="https://api.invalid", **fields))
+        # The loader gives a server on loopback no proxy.
+        proxied = credentials._replace(proxy=f"http://user:word@127.0.0.1:{proxy.getsockname()[1]}")
+        monkeypatch.setattr(f"{KubeClient.__module__}.load_credentials", lambda *_, **__: proxied)
         with pytest.raises(ApiError, match="no reply"):
-            client.request("GET", "/", timeout=0.1)
+            client_of(path).request("GET", "/", timeout=0.1)
         proxy.settimeout(30)
         with proxy.accept()[0] as caller:
             head = caller.recv(1000)
-    assert head.startswith(b"CONNECT api.invalid:443")
+    assert head.startswith(b"CONNECT 127.0.0.1:")
     assert base64.b64encode(b"user:word") in head
 
 
