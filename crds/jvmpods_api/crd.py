@@ -169,4 +169,4 @@ if __name__ == "__main__":
     for folder in map(Path, sys.argv[1:]):
         folder.mkdir(parents=True, exist_ok=True)
         for file_name, definition in definitions().items():
-            (folder / file_name).write_text(render(definition))
+            (folder / file_name).write_text(render(definition), encoding="utf-8")

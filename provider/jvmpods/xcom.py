@@ -15,7 +15,7 @@ def read_xcom(content: bytes | bytearray) -> Any:
         _refuse(
             f"is past the limit of {MAX_XCOM_SIZE // 2**20} MiB. Store the data elsewhere, and write where"
         )
-    if content.startswith(b"head: "):
+    if content.startswith(b"cat: "):
         _refuse(f"cannot be read ({content.decode(errors='replace').strip()}). Write it as a plain file")
     try:
         return json.loads(content, parse_constant=_not_json) if content.strip() else None
