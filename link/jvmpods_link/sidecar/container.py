@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import shutil
 from collections.abc import Iterable, Mapping
 
 from jvmpods_link.protocol.constants import BUSYBOX
@@ -70,7 +69,7 @@ class Container:
         busybox, usable = f"{self._run_dir}/busybox", b""
         if awkward_names(command):
             with contextlib.suppress(OSError), open(BUSYBOX, "rb") as source, open(busybox, "xb") as copy:
-                shutil.copyfileobj(source, copy)
+                copy.write(source.read())
                 copy.flush()
                 os.fchmod(copy.fileno(), 0o755)
             # A node may forbid programs on such a volume.

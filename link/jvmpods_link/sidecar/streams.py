@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from jvmpods_link.protocol.messages import Channel, Data, Hello
 from jvmpods_link.protocol.session import Session
 from jvmpods_link.protocol.sidecar_report import SidecarReport
-from jvmpods_link.sidecar.durable import DurableTask
 from jvmpods_link.sidecar.outbox import Outbox
+
+if TYPE_CHECKING:
+    from jvmpods_link.sidecar.durable import DurableTask
 
 DISK_LIMIT = 256 * 1024 * 1024
 """Bytes of output kept for a JVM that no worker holds just now. Past them it waits."""
@@ -64,6 +67,9 @@ class Streams:
 
     def _make_durable(self) -> DurableTask:
         if self._durable is None:
+            # Late, since msgspec would be a third of the imports that a cold JVM waits for.
+            from jvmpods_link.sidecar.durable import DurableTask
+
             self._durable = DurableTask(self._session, self._outbox, self._folder, self._clock)
             self._session.on_acknowledged = self._durable.acknowledged
         return self._durable
