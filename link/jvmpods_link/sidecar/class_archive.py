@@ -41,9 +41,10 @@ class ClassArchive:
         self._mode = mode
         self._container, self._address, self._poller = container, address, poller
         self._flags: ArchiveFlags | None = None
+        self._fetching: Background[tuple[bool, str | None]] | None = None
         self._fetched = False
 
-    async def prepare(self, recipe: Recipe, facts: Facts, sent: list[str]) -> None:
+    async def request(self, recipe: Recipe, facts: Facts, sent: list[str]) -> None:
         """`sent` are JARs whose times differ in each pod, and whose hashes are in the recipe."""
         if self._mode is None or facts.java_home is None:
             return
@@ -52,7 +53,10 @@ class ClassArchive:
             return
         self._flags = flags
         if self._mode == ArchiveMode.FETCH:
-            fetch = Background(lambda: self._fetch(flags), self._poller)
+            self._fetching = Background(lambda: self._fetch(flags), self._poller)
+
+    async def receive(self) -> None:
+        if (fetch := self._fetching) is not None:
             deadline = time.monotonic() + _FETCH_TIMEOUT
             await until(lambda: fetch.done or time.monotonic() > deadline)
             if fetch.done:

@@ -123,8 +123,9 @@ class Jvm:
             await fetched()
         recipe, own_env = await self._container.introduce(settings)
         self._facts = facts = await self._container.facts(recipe, own_env)
+        await self.archive.request(recipe, facts, sent_entries(jars))
         await fetched()
-        await self.archive.prepare(recipe, facts, sent_entries(jars))
+        await self.archive.receive()
         if ahead := can_boot_ahead(recipe, facts):
             code = await self._run(recipe, facts, None)
         if not ahead or (self.entrypoint.launcher_said == "declined" and not self._terminated):
