@@ -16,7 +16,7 @@ from jvmpods_coordinator.airflow.installation import task_deadline
 from jvmpods_coordinator.launch.client import KubeClient
 from jvmpods_coordinator.launch.durable import Try
 from jvmpods_coordinator.launch.interruption import unwinding_on_signals
-from jvmpods_coordinator.launch.proxy import ProxyProcess
+from jvmpods_coordinator.launch.proxy import proxy_process
 from jvmpods_coordinator.launch.request import LaunchRequest
 from jvmpods_coordinator.launch.run import Run, acquire
 from jvmpods_coordinator.launch.task import list_tries
@@ -47,8 +47,7 @@ class SdkTask:
 
     def __enter__(self) -> Self:
         with self._stack:
-            self.proxy = ProxyProcess(self._process_group)
-            self._stack.callback(self.proxy.close)
+            self.proxy = self._stack.enter_context(proxy_process(self._process_group))
             if not self._may_join():
                 self._run = self._acquire(None)
             closing = self._stack.pop_all()

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import socket
 import subprocess
 import sys
 import threading
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -16,10 +18,30 @@ from jvmpods_link.proxy import control
 from jvmpods_link.proxy.values import Lost, Outcome
 
 _LAST_WORDS_TIMEOUT = 10.0
+_spares: dict[int, list[ProxyProcess]] = {}
+"""By the worker's process, since a forked child must not use its parent's."""
+
+
+@contextlib.contextmanager
+def proxy_process(process_group: int | None) -> Iterator[ProxyProcess]:
+    """Python's start would be a quarter of a warm task's, so a worker keeps a spare for its next task.
+
+    Many workers run one task only, so that begins with the second.
+    """
+    is_reused = os.getpid() in _spares
+    spares = _spares.setdefault(os.getpid(), [])
+    if spares and spares[-1].child.poll() is not None:
+        spares.pop().close()
+    with contextlib.closing(spares.pop() if spares else ProxyProcess(process_group)) as proxy:
+        yield proxy
+    if is_reused:
+        # The next task tries again, and can say what is wrong.
+        with contextlib.suppress(LaunchError):
+            spares.append(ProxyProcess(process_group))
 
 
 class ProxyProcess:
-    """It loads while the pod starts, and exits if its worker does."""
+    """It serves one task, and exits if its worker does."""
 
     def __init__(self, process_group: int | None) -> None:
         self._outcome: Outcome = Lost("the worker's JVM proxy process was killed")
