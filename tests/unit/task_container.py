@@ -55,7 +55,7 @@ class TaskContainer(contextlib.ExitStack):
 
     def start_entrypoint(self, command, env=USUAL, sandbox=(), grace=0):
         def as_a_runtime_leaves_them():
-            for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+            for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
                 signal.signal(number, signal.SIG_DFL)
 
         script = [self.folder / "sh", "-c", SCRIPT, "entrypoint", self.folder, str(grace)]

@@ -142,7 +142,9 @@ def test_every_variable_and_argument_arrives_as_it_is_and_none_is_added(containe
 
 def test_no_signal_is_ignored(container):
     by_python_itself = 1 << signal.SIGPIPE - 1 | 1 << signal.SIGXFSZ - 1
-    assert reported(container.start(python(REPORT), **PYTHON))[2] == by_python_itself
+    ignored = reported(container.start(python(REPORT), **PYTHON))[2]
+    # Signal 32 is the C library's own, which make leaves ignored.
+    assert ignored & 2**31 - 1 == by_python_itself
 
 
 @pytest.mark.parametrize("pid_1", [True, False])

@@ -53,7 +53,9 @@ class Relay:
     async def link(self):
         """Return the client's end, its socket, and the relay's end."""
         secure = self._stack.enter_context(await asyncio.to_thread(self.address.connect))
-        client = await asyncio.to_thread(WebSocket, self.address, secure)
+        client = await asyncio.to_thread(
+            WebSocket, mock.Mock(wraps=self.address, host=self.address.host, connect=lambda: secure)
+        )
         return client, secure, await self.attached.get()
 
     def _detach(self, connection):

@@ -5,11 +5,23 @@ import itertools
 import time
 
 import pytest
+import structlog
 from structlog.testing import capture_logs
 
 from jvmpods_api.kube.errors import ApiError
 from jvmpods_operator.controllers.workqueue import WorkQueue
 from tests.unit.fast_forward import fast_forwarded
+
+
+@pytest.fixture(autouse=True)
+def _every_level():
+    """An earlier test of this process may have set a level, as Airflow and the command line do."""
+    before = structlog.get_config()
+    structlog.configure(
+        wrapper_class=structlog.make_filtering_bound_logger(0), cache_logger_on_first_use=False
+    )
+    yield
+    structlog.configure(**before)
 
 
 class Passes:
