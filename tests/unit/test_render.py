@@ -7,10 +7,12 @@ import subprocess
 import pytest
 import yaml
 
-from devenv.airflow.settings import PYTHON
+from devenv import probe
+from devenv.airflow.settings import PYTHON, environment
 from devenv.rendered import env, task, template
 from jvmpods_api.pod.merge import merge
 
+ASCII_ONLY = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 CLEAN = """\
 image: java:21
 resources:
@@ -193,10 +195,26 @@ def test_text_stays_as_typed_where_the_locale_is_ascii(tmp_path):
     kwargs = "image: java:21\noverrides:\n  - match: {dag_id: größe}\n    env: {GREETING: こんにちは}\n"
     (tmp_path / "kwargs").write_text(kwargs, encoding="utf-8")
     command = [PYTHON.with_name("jvmpods"), "render", "--kwargs", tmp_path / "kwargs"]
-    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     done = subprocess.run(
-        [*command, "--dag-id", "größe", "--task-id", "t"], env=ascii_only, capture_output=True
+        [*command, "--dag-id", "größe", "--task-id", "t"], env=ASCII_ONLY, capture_output=True
     )
     assert done.returncode == 0, done.stderr
     pod = yaml.safe_load(done.stdout)
     assert (pod["metadata"]["annotations"]["dag_id"], env(pod)["GREETING"]) == ("größe", "こんにちは")
+
+
+def test_airflow_finds_the_jars_in_any_folder_where_the_locale_is_ascii(tmp_path):
+    (folder := tmp_path / "größe").mkdir()
+    probe.write_jar(folder / "grün.jar")
+    (tmp_path / "kwargs").write_text(f"image: java:21\njars_root: {folder}\n", encoding="utf-8")
+    command = [
+        PYTHON.with_name("jvmpods"),
+        "render",
+        "--kwargs",
+        tmp_path / "kwargs",
+        "--dag-id=d",
+        "--task-id=t",
+    ]
+    done = subprocess.run(command, env=environment(tmp_path / "home") | ASCII_ONLY, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert task(yaml.safe_load(done.stdout))["args"][2].endswith("/grün.jar")

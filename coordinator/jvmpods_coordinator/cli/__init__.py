@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import sys
+
 import click
 
 from jvmpods_api import __version__
@@ -21,3 +24,10 @@ def main() -> None:
 
     Exit codes: 0 for success, 1 for a fault that was found, 2 for a wrong command line.
     """
+
+
+def run() -> None:
+    """In UTF-8 whatever the locale, as kubectl is. Airflow cannot even be imported in an ASCII one."""
+    if sys.getfilesystemencoding() != "utf-8" and "utf8" not in sys._xoptions:
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    main()

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import io
 import json
-import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -33,7 +31,6 @@ def command(plain: str = "text") -> Callable[[Callable[..., Result]], click.Comm
     def decorate(work: Callable[..., Result]) -> click.Command:
         @functools.wraps(work)
         def run(output: str, **options: Any) -> None:
-            _write_utf8()
             try:
                 # Airflow logs to stdout, which must hold nothing but the result.
                 with contextlib.redirect_stdout(sys.stderr):
@@ -69,18 +66,16 @@ def command(plain: str = "text") -> Callable[[Callable[..., Result]], click.Comm
 def task_options(*, ids_required: bool = False) -> Decorator:
     """They choose the overrides and the JARs, as a task would."""
     return _options(
-        click.option("--dag-id", type=utf8, required=ids_required),
-        click.option("--task-id", type=utf8, required=ids_required),
-        click.option(
-            "--queue", type=utf8, help="By default the first that is routed to the coordinator, or java."
-        ),
+        click.option("--dag-id", required=ids_required),
+        click.option("--task-id", required=ids_required),
+        click.option("--queue", help="By default the first that is routed to the coordinator, or java."),
         click.option(
             "--bundle",
             "bundle_dir",
             type=click.Path(exists=True, file_okay=False, path_type=Path),
             help="The bundle's folder, with its JARs and jvmpods.yaml. By default a task's own.",
         ),
-        click.option("--bundle-name", type=utf8, help="The Dag bundle. By default Airflow's first."),
+        click.option("--bundle-name", help="The Dag bundle. By default Airflow's first."),
         click.option(
             "--dag-file",
             type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -88,18 +83,6 @@ def task_options(*, ids_required: bool = False) -> Decorator:
         ),
         click.option("--jar", help="For a native Dag: its JAR, as a path within the bundle."),
     )
-
-
-def utf8(text: str) -> str:
-    """The type of an option that is an id, whose bytes Python has decoded by the locale."""
-    return os.fsencode(text).decode("utf-8")
-
-
-def _write_utf8() -> None:
-    """Whatever the locale, as kubectl does. The bytes of a path pass as they are."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="surrogateescape")
 
 
 def warn(message: str) -> None:

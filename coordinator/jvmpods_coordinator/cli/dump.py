@@ -15,7 +15,7 @@ from jvmpods_api.kube.resources import Resource
 from jvmpods_api.models import Json, Phase, TaskStatus
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.cli import source
-from jvmpods_coordinator.cli.command import Result, command, table, utf8
+from jvmpods_coordinator.cli.command import Result, command, table
 from jvmpods_coordinator.cli.listing import api_failure, list_objects, namespaces_of
 from jvmpods_coordinator.launch.client import KubeClient, client_for
 from jvmpods_link.protocol.constants import Role
@@ -28,9 +28,9 @@ _RETRY_PAUSE = 0.2
 
 
 @command()
-@click.option("--dag-id", type=utf8, required=True)
-@click.option("--task-id", type=utf8, required=True)
-@click.option("--run-id", type=utf8, help="Needed if the task is running in several runs.")
+@click.option("--dag-id", required=True)
+@click.option("--task-id", required=True)
+@click.option("--run-id", help="Needed if the task is running in several runs.")
 @click.option("--map-index", type=int, help="Needed if several instances of a mapped task are running.")
 @click.option("-n", "--namespace", help="By default each that the kwargs name.")
 def dump(

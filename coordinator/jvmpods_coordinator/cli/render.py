@@ -14,14 +14,14 @@ from jvmpods_api import names
 from jvmpods_api.models import Instance, Purpose, digest
 from jvmpods_api.pod.build import PodSettings, build_pod, busy_metadata
 from jvmpods_api.reasons import LaunchError, Reason
-from jvmpods_coordinator.cli.command import Result, command, task_options, utf8, warn
+from jvmpods_coordinator.cli.command import Result, command, task_options, warn
 from jvmpods_coordinator.cli.dry_run import DryRun, NoBundle
 from jvmpods_coordinator.launch.try_size import describe_size
 
 
 @command(plain="yaml")
 @task_options(ids_required=True)
-@click.option("--run-id", type=utf8, default="manual", show_default=True)
+@click.option("--run-id", default="manual", show_default=True)
 @click.option("--map-index", type=click.IntRange(min=-1), default=-1)
 def render(
     kwargs_file: str | None, coordinator: str | None, run_id: str, map_index: int, **task: Any
