@@ -55,11 +55,12 @@ class Execution:
     def start(self, bundle: DagBundle) -> Any:
         job, ti, log = self._job, self._ti, self._log.own
         with _as_task_failure():
-            encoded, kwargs, defers = job_input(job).encode(), coordinator_kwargs(job), self._defers()
+            given = job_input(job)
+            encoded, kwargs, defers = given.encode(), coordinator_kwargs(job), self._defers()
             config, instance, client = job_config(job, kwargs, bundle), task_instance(ti), client_for(kwargs)
             config = sized_for_try(config, instance, client, log)
             request = job_request(job, kwargs, config, Purpose.TASK, log.warning, instance, deferrable=defers)
-            log_size(request, log)
+            log_size(request, log, given.env)
             this_try, retries_left = None, ti.try_number <= ti.max_tries
             if self._store is not None:
                 this_try = Try(self._store, ti.try_number, ti.max_tries, retries_left, encoded)

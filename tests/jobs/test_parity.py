@@ -109,6 +109,21 @@ def test_a_heap_in_env_beats_the_default_for_a_memory_limit(job, options, mib):
     given = f"env={{'JAVA_TOOL_OPTIONS': {options!r}}}, resources={{'limits': {{'memory': '1Gi'}}}}"
     task = job(f"jar='mirror.jar', args=['heap'], {given}").wait()
     assert int(task.events("task.stdout")[-1]) == pytest.approx(mib, rel=0.1), task.describe()
+    assert f"Heap: -Xmx{mib}m (JAVA_TOOL_OPTIONS in the job's `env`)" in task.text()
+
+
+def test_an_entrypoint_runs_once_and_with_the_jobs_env(job):
+    entrypoint = ["sh", "-ec", 'mkdir "/tmp/${STORE?}"; echo made; exec "$@"', "script"]
+    task = job(f"jar='mirror.jar', entrypoint={entrypoint}, env={{'STORE': 'trust'}}").wait()
+    assert (task.state, task.events("task.stdout")[:2]) == ("success", ["made", "initialised"]), (
+        task.describe()
+    )
+
+
+def test_an_entrypoint_that_the_image_lacks_fails_the_launch(job):
+    text = job("jar='mirror.jar', entrypoint=['/absent.sh']").wait().text()
+    assert "JvmFailedToStart" in text
+    assert "Correct `entrypoint`" in text
 
 
 def test_a_warm_jvm_runs_none_of_the_jobs_code_before_it_has_a_task(site, job, jars):

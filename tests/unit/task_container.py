@@ -23,6 +23,7 @@ SETTINGS = {
     "job": False,
     "wrapperWords": 0,
     "runsJar": False,
+    "memoryLimited": False,
     "preload": False,
     "classArchive": None,
 }

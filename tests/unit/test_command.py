@@ -69,6 +69,15 @@ def test_a_flag_in_a_file_of_options_counts_as_the_users(name, ours):
     assert (OOM in build_command(JAR, FACTS._replace(option_files=files), job).argv) == ours
 
 
+@pytest.mark.parametrize(
+    ("limited", "options", "heap"), [(True, "-ea", [SHARE]), (True, "-Xmx9m", []), (False, "-ea", [])]
+)
+def test_a_job_that_replaces_the_pods_choice_of_a_heap_gets_the_default(limited, options, heap):
+    facts = Facts({"JAVA_TOOL_OPTIONS": "-Xmx100m"}, {}, None, {})
+    recipe, job = JAR._replace(memory_limited=limited), JobInput(env={"JAVA_TOOL_OPTIONS": options})
+    assert build_command(recipe, facts, job).argv == ["java", OOM, *heap, "-ea", "-jar", "/a.jar"]
+
+
 def test_the_users_own_heap_in_jvm_args_is_never_dropped():
     job = JobInput(env={"JAVA_TOOL_OPTIONS": "-Xmx1g"})
     assert "-Xmx70m" in build_command(JAR._replace(jvm_args=["-Xmx70m"]), FACTS, job).argv

@@ -14,9 +14,6 @@ from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.config.kwargs import PodKwargs
 from jvmpods_coordinator.config.resources import limit_of
 
-DEFAULT_HEAP_VARIABLE = "JVMPODS_DEFAULT_HEAP"
-"""Marks an argument as ours. The pod drops it if the variables that only it can see choose a heap."""
-
 _HEAP_PERCENT = 70
 _HEAP_FLAGS = ("-Xmx", "-mx", "-XX:MaxRAM", "-XX:MaxHeapSize", "-XX:+AggressiveHeap")
 _AT_MOST = "-Xmx|-mx|-XX:MaxHeapSize="

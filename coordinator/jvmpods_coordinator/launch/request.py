@@ -13,13 +13,14 @@ from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.config.files import only_on_worker, read_files
 from jvmpods_coordinator.config.kwargs import PodKwargs
 from jvmpods_coordinator.config.layering import ResolvedConfig
-from jvmpods_coordinator.config.memory import DEFAULT_HEAP_VARIABLE, default_heap
+from jvmpods_coordinator.config.memory import default_heap
 from jvmpods_coordinator.config.resources import default_requests, limit_of
 from jvmpods_coordinator.config.sizes import check_sizes
 from jvmpods_coordinator.config.templates import env_entries
 from jvmpods_coordinator.config.warm_pods import check_warm_pods
 from jvmpods_coordinator.jars.describe import JarSet, JavaCommand, describe_jars
 from jvmpods_coordinator.jars.duplicates import warn_of_duplicates
+from jvmpods_link.protocol.constants import DEFAULT_HEAP_VARIABLE
 from jvmpods_link.protocol.messages import PROTOCOL_VERSION
 
 

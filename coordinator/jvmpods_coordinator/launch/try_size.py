@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 
 from structlog.typing import FilteringBoundLogger
@@ -16,17 +16,19 @@ from jvmpods_api.pod.merge import merge
 from jvmpods_api.pod.template import task_container, with_task_container
 from jvmpods_api.reasons import Reason
 from jvmpods_coordinator.config.layering import ResolvedConfig
-from jvmpods_coordinator.config.memory import DEFAULT_HEAP_VARIABLE, chosen_heap, is_fixed_size
+from jvmpods_coordinator.config.memory import chosen_heap, is_fixed_size
 from jvmpods_coordinator.config.resources import limit_of
 from jvmpods_coordinator.launch.client import KubeClient
 from jvmpods_coordinator.launch.request import LaunchRequest
 from jvmpods_coordinator.launch.task import list_tries
+from jvmpods_link.protocol.constants import DEFAULT_HEAP_VARIABLE
 
 RECORD_SECONDS = 24 * 3600
 """A failed JvmTask is all that tells the next try of a lack of memory, so it stays at least this long."""
 
 _LACK_OF_MEMORY = (Reason.OOM_KILLED, Reason.HEAP_EXHAUSTED)
 _LONGEST_LOOKUP = 20.0
+_NO_ENV: Mapping[str, str] = {}
 
 
 def sized_for_try(
@@ -46,13 +48,13 @@ def sized_for_try(
     return config
 
 
-def log_size(request: LaunchRequest, log: FilteringBoundLogger) -> None:
-    if request.config.enlarged and (chosen := _chosen_heap(request)) and is_fixed_size(chosen[0]):
+def log_size(request: LaunchRequest, log: FilteringBoundLogger, job_env: Mapping[str, str] = _NO_ENV) -> None:
+    if request.config.enlarged and (chosen := _chosen_heap(request, job_env)) and is_fixed_size(chosen[0]):
         log.warning(f"The heap stays at {chosen[0]}, which {chosen[1]} sets. Remove that to let it grow too.")
-    log.info(describe_size(request))
+    log.info(describe_size(request, job_env))
 
 
-def describe_size(request: LaunchRequest) -> str:
+def describe_size(request: LaunchRequest, job_env: Mapping[str, str] = _NO_ENV) -> str:
     origins, container = request.config.origins, task_container(request.recipe.template)
 
     def origin(setting: str) -> str:
@@ -66,18 +68,24 @@ def describe_size(request: LaunchRequest) -> str:
         listed = [f"{name} {value} ({origin(f'resources.{kind}.{name}')})" for name, value in given if value]
         parts.append(f"{kind.capitalize()}: {', '.join(listed) or 'none'}")
     ours = [entry["value"] for entry in container.get("env") or [] if entry["name"] == DEFAULT_HEAP_VARIABLE]
-    if chosen := _chosen_heap(request):
+    if chosen := _chosen_heap(request, job_env):
         flag, place = chosen
-        heap = f"{flag} ({place} in {origin(place if place == 'jvm_args' else f'env.{place}')})"
+        setting = place if place == "jvm_args" else f"env.{place}"
+        source = "the job's `env`" if place in job_env and place != "jvm_args" else origin(setting)
+        heap = f"{flag} ({place} in {source})"
     elif ours:
         heap = f"{ours[0]} (from the memory limit, unless the image or a Secret chooses one)"
+    elif limit_of(container, "memory") and _chosen_heap(request, _NO_ENV):
+        heap = "from the memory limit, since the job's `env` replaces the variable that chose one"
     else:
         heap = "the JVM's own choice"
     return ". ".join([*parts, f"Heap: {heap}."])
 
 
-def _chosen_heap(request: LaunchRequest) -> tuple[str, str] | None:
-    return chosen_heap(task_container(request.recipe.template), request.settings, request.recipe.files)
+def _chosen_heap(request: LaunchRequest, job_env: Mapping[str, str]) -> tuple[str, str] | None:
+    env = list(task_container(request.recipe.template).get("env") or [])
+    env += [{"name": name, "value": value} for name, value in job_env.items()]
+    return chosen_heap({"env": env}, request.settings, request.recipe.files)
 
 
 def _earlier_tries(

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 
 from jvmpods_api.models import Instance, Json, PodRecipe
 from jvmpods_api.pod.template import task_container
-from jvmpods_coordinator.config.memory import DEFAULT_HEAP_VARIABLE
+from jvmpods_link.protocol.constants import DEFAULT_HEAP_VARIABLE
 from jvmpods_link.proxy.values import ExitReport
 
 _MIB = 2**20

@@ -230,6 +230,7 @@ def _sidecar_parts(
             "seccompProfile": {"type": "RuntimeDefault"},
         },
     }
+    limits = (task_container(recipe.template).get("resources") or {}).get("limits") or {}
     options: Settings = {
         "relayUrl": settings.relay_url,
         "startupTimeout": recipe.startup_timeout_seconds,
@@ -239,6 +240,7 @@ def _sidecar_parts(
         "job": recipe.job is not None,
         "wrapperWords": len(recipe.entrypoint),
         "runsJar": recipe.job is JobKind.JAR,
+        "memoryLimited": bool(limits.get("memory")),
         "classArchive": archive,
     }
     arguments = [options, *(jar.for_sidecar for jar in place_jars(recipe) if jar.for_sidecar)]

@@ -29,6 +29,7 @@ class Recipe(NamedTuple):
     job: bool
     preload_millis: int
     run_dir: str
+    memory_limited: bool = False
 
     @classmethod
     def parse(cls, arguments: list[str], settings: Settings, run_dir: str) -> Recipe:
@@ -40,7 +41,8 @@ class Recipe(NamedTuple):
         else:
             _, classpath, *jvm_args, main_class = rest
         millis = round(settings["startupTimeout"] * 1000 / 3) if settings["preload"] else 0
-        return cls(wrapper, java, classpath, jvm_args, main_class, settings["job"], millis, run_dir)
+        job, limited = settings["job"], settings["memoryLimited"]
+        return cls(wrapper, java, classpath, jvm_args, main_class, job, millis, run_dir, limited)
 
     @property
     def boot_flag(self) -> str:
@@ -137,19 +139,32 @@ def all_options(recipe: Recipe, facts: Facts, job: JobInput | None = None) -> li
 
 
 def can_boot_ahead(recipe: Recipe, facts: Facts) -> bool:
-    """Job.java needs a boot class path, for which HotSpot would refuse the user's own archive."""
-    return not (recipe.job and jvm_options.has_any(all_options(recipe, facts), jvm_options.OWN_ARCHIVE))
+    """Whether a job's JVM can wait in Job.java, and still be as if it had started with the job."""
+    if not recipe.job:
+        return True
+    if recipe.wrapper:
+        # It must run once, and with the job's variables. One that is missing had better fail the launch.
+        return recipe.wrapper[0] not in facts.programs
+    # Job.java needs a boot class path, for which HotSpot would refuse the user's own archive.
+    return not jvm_options.has_any(all_options(recipe, facts), jvm_options.OWN_ARCHIVE)
 
 
 def _jvm_args(recipe: Recipe, facts: Facts, env: Mapping[str, str]) -> list[str]:
     """The worker's default heap yields to the variables, which it may not have seen."""
-    if recipe.jvm_args[:1] != [facts.environment.get(DEFAULT_HEAP_VARIABLE)]:
-        return recipe.jvm_args
     options = jvm_options.in_variables(env)
-    # A wrapper may still write to a file of options.
-    if jvm_options.named_files(options) or jvm_options.has_any(options, jvm_options.MAXIMUM_HEAP):
+    if recipe.jvm_args[:1] != [facts.environment.get(DEFAULT_HEAP_VARIABLE)]:
+        # The worker gave none. If the pod's variables were why, a job may have replaced those.
+        was_chosen = _may_choose_heap(jvm_options.in_variables(facts.environment))
+        lost = recipe.memory_limited and was_chosen and not _may_choose_heap([*options, *recipe.jvm_args])
+        return [_HEAP_SHARE] * lost + recipe.jvm_args
+    if _may_choose_heap(options):
         return recipe.jvm_args[1:]
     if jvm_options.has_any(options, jvm_options.MINIMUM_HEAP):
         # A percentage, unlike -Xmx, makes room for a larger initial heap.
         return [_HEAP_SHARE, *recipe.jvm_args[1:]]
     return recipe.jvm_args
+
+
+def _may_choose_heap(options: list[str]) -> bool:
+    """Any file of options may, since a wrapper can still write to it."""
+    return bool(jvm_options.named_files(options)) or jvm_options.has_any(options, jvm_options.MAXIMUM_HEAP)

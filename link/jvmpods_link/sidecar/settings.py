@@ -14,5 +14,6 @@ class Settings(TypedDict):
     wrapperWords: int
     """How many of the task container's arguments come before java: those of the kwarg `entrypoint`."""
     runsJar: bool
+    memoryLimited: bool
     preload: bool
     classArchive: str | None
