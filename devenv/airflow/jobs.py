@@ -53,6 +53,11 @@ def configure(env: Mapping[str, str]) -> None:
 
 
 def run(job: Mapping[str, Any], report_runtime: Callable[[int], None]) -> object:
+    if "deferral" in job:
+        # Late, since it brings in much of Airflow's core.
+        from devenv.airflow import trigger_runner
+
+        return trigger_runner.run(job, report_runtime)
     return _supervise(job) if "ti" in job else _parse(job, report_runtime)
 
 

@@ -96,6 +96,31 @@ class Parse(Job):
         return self.outcome["result"][key]
 
 
+class Trigger(Job):
+    """Once done, it has fired or failed, or else it was cancelled or its triggerer has died."""
+
+    @property
+    def fired(self) -> bool:
+        return "event" in self.outcome.get("result", {})
+
+    @property
+    def event(self) -> Any:
+        return self.outcome["result"]["event"]
+
+    @property
+    def failure(self) -> str | None:
+        return self.outcome.get("result", {}).get("failure") or self.error
+
+    def wait_until_running(self, timeout: float = 60) -> Self:
+        wait_for(lambda: self.reported_pid or self.done, "the trigger to start", timeout)
+        return self
+
+    def cancel(self) -> None:
+        """As a triggerer does when the task is no longer deferred, which calls `on_kill`."""
+        with contextlib.suppress(ProcessLookupError):
+            self.worker.send_signal(signal.SIGUSR1)
+
+
 class Worker(WorkerProcess):
     """Runs what it is given in turn, with one coordinator instance, as a Celery or local worker does."""
 
@@ -129,7 +154,7 @@ class Worker(WorkerProcess):
         """Queue a task.
 
         :param task_id: unique by default. Tasks with the same Dag and task id share one script.
-        :param dag_rel_path: a JAR makes this a task of a native Dag. Any other file need not exist.
+        :param dag_rel_path: a JAR makes this a task of a native Dag. The default is made, empty.
         :param bundle_name: by default the worker's first bundle.
         :param state: any but `queued` has `start` refused: `restarting` as cleared, `running` as a duplicate.
         :param ti: an earlier task's, to launch the same try again, as when Airflow requeues it.
@@ -141,11 +166,15 @@ class Worker(WorkerProcess):
         self.api.task_instances[ti.id] = ti
         if script is not None:
             self.api.variables.update([script_variable(ti.key.dag_id, ti.key.task_id, script)])
+        bundle_name = bundle_name or next(iter(self._bundles))
+        if dag_rel_path == "dag.py" and isinstance(root := self._bundles.get(bundle_name), Path):
+            with contextlib.suppress(OSError):
+                (root / dag_rel_path).touch(exist_ok=False)
         task = Task(self, self.output.with_name(f"task-{number}.log"), ti)
         ids = {"id": ti.id, "dag_version_id": str(uuid.uuid4()), **ti.key._asdict()}
         message = {
             "ti": {**ids, "try_number": ti.try_number, "queue": queue},
-            "bundle": {"name": bundle_name or next(iter(self._bundles)), "version": bundle_version},
+            "bundle": {"name": bundle_name, "version": bundle_version},
             "dag_rel_path": dag_rel_path,
             "token": self.api.token(ti.id, token_lifetime),
         }
@@ -166,6 +195,18 @@ class Worker(WorkerProcess):
         }
         self.submit(parse, {**message, "server": self.api.url, "log": str(parse.log)})
         return parse
+
+    def trigger(self, ti: TaskInstance) -> Trigger:
+        """Queue the stored trigger of a deferred try, for which this process is the triggerer."""
+        trigger = Trigger(self, self.output.with_name(f"trigger-{next(_numbers)}.log"))
+        ids = {"id": ti.id, "dag_version_id": str(uuid.uuid4()), **ti.key._asdict()}
+        message = {
+            "ti": {**ids, "try_number": ti.try_number, "queue": "default"},
+            "deferral": ti.deferral,
+            "token": self.api.token(ti.id, 24 * 3600, "execution"),
+        }
+        self.submit(trigger, {**message, "server": self.api.url})
+        return trigger
 
 
 class Supervised:

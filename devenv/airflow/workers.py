@@ -13,6 +13,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
+import psutil
+
 from devenv import waiting
 from devenv.waiting import wait_for
 
@@ -20,7 +22,7 @@ Record = dict[str, Any]
 
 
 class Job:
-    """One task or parse."""
+    """One task, parse or trigger."""
 
     def __init__(self, worker: WorkerProcess, log: Path) -> None:
         self.worker = worker
@@ -126,6 +128,14 @@ class WorkerProcess:
 
     def terminate(self) -> None:
         self.send_signal(signal.SIGTERM)
+
+    def terminate_all(self) -> None:
+        """SIGTERM the worker and all that it has started, as systemd or `dumb-init` does."""
+        with contextlib.suppress(psutil.NoSuchProcess):
+            worker = psutil.Process(self.pid)
+            for process in (worker, *worker.children(recursive=True)):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.terminate()
 
     def kill(self) -> None:
         self.send_signal(signal.SIGKILL)
