@@ -12,7 +12,7 @@ ROLE_HEADER = "Jvmpods-Role"
 TASK_HEADER = "Jvmpods-Task"
 VERSION_HEADER = "Jvmpods-Protocol"
 ARCHIVE_HEADER = "Jvmpods-Archive"
-"""The SHA-256 of the class archive in the body. With no body, it may be `ArchiveMode.MAKE`."""
+"""The SHA-256 of the class archive in the body. With no body, it may be `ArchiveMode.LIST`."""
 IMAGE_STAMP_HEADER = "Jvmpods-Image-Stamp"
 INPUTS_HEADER = "Jvmpods-Inputs"
 TOKEN_AUDIENCE = "jvmpods.dev/relay"
@@ -42,6 +42,11 @@ SAVE_TIME = 5.0
 STOP_GRACE = 4.0
 """Seconds from TERM to KILL for a JVM that has no task. One that has gets its pod's termination grace."""
 
+LONGEST_LINE = 16 * 1024 * 1024
+"""Bytes past which a job's worker logs a line in parts."""
+KEEPS_MASKS = "keepsMasks"
+"""In the greeting of an end that knows `Channel.MASKS`. One of version 0.1.0 would hang up on it."""
+
 DUMPS_THREADS = "dumpsThreads"
 """In a sidecar's greeting. A worker of version 0.1.0 uses `Channel.TIME_LIMIT` only if it finds this."""
 MAX_DUMP_SIZE = 4 * 1024 * 1024
@@ -61,7 +66,10 @@ class ArchiveMode(StrEnum):
     """What a sidecar is to do about a class-data archive."""
 
     FETCH = "fetch"
+    LIST = "list"
+    """Send the names of the classes that its task has loaded."""
     MAKE = "make"
+    """Its pod is there for that alone, and never gets a task."""
 
 
 class Topic(StrEnum):
@@ -95,3 +103,5 @@ class Cause(StrEnum):
     SIGNALLED = "signalled"
     DISMISSED = "dismissed"
     POD_STOPPING = "pod-stopping"
+    ARGUMENTS_IGNORED = "arguments-ignored"
+    """A start script did not pass the java command on."""
