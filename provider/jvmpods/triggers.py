@@ -12,14 +12,20 @@ from typing import Any, Self, TypeVar
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from jvmpods_api.kube.errors import ApiError
-from jvmpods_api.reasons import Diagnosis, LaunchError, Reason
+from jvmpods_api.models import TaskStatus
+from jvmpods_api.reasons import Diagnosis, Reason
+from jvmpods_coordinator.airflow.try_state import ask_state
 from jvmpods_coordinator.launch.client import TIMEOUT, ClusterAccess, client_for
+from jvmpods_coordinator.launch.lifetime import is_wanted
 from jvmpods_coordinator.launch.task import JvmTask
 
 T = TypeVar("T")
 
 _POLL_INTERVAL = 3.0
 _LONGEST_HEARTBEAT_INTERVAL = 60.0
+_RELEASE_ATTEMPTS = 5
+_LET_IN_TIMEOUT = 9.0
+"""Seconds of refusals from the start, after which the triggerer's set-up must be at fault."""
 _THREADS = ThreadPoolExecutor(10, "jvmpods")
 """Our own, so that a silent API server does not take the threads of the triggerer's other triggers."""
 
@@ -55,33 +61,67 @@ class JvmTrigger(BaseTrigger):
         }
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        task = await self._task()
-        beat_at, answered_at = -math.inf, time.monotonic()
+        """It never fails. If it cannot keep the job from its `detach_timeout`, it has a worker take over."""
+        interval = min(_LONGEST_HEARTBEAT_INTERVAL, self.detach_timeout / 4)
+        began, beat_at, problem = time.monotonic(), -math.inf, ""
         while True:
-            due = time.monotonic() - beat_at >= min(_LONGEST_HEARTBEAT_INTERVAL, self.detach_timeout / 4)
+            due = bool(problem) or time.monotonic() - beat_at >= interval
             try:
-                status = await _in_thread(task.heartbeat if due else task.read, TIMEOUT)
-            except (ApiError, LaunchError) as error:
-                if isinstance(error, ApiError) and error.status == 403:
-                    hint = "List the triggerer's account in the jvmpods chart's airflow.serviceAccounts."
-                    raise PermissionError(f"{Reason.ACCESS_DENIED}: {error}. {hint}") from None
-                self.log.warning("Cannot read %s: %s", task, error)
-                if time.monotonic() - answered_at > self.detach_timeout:
-                    raise
+                status = await _in_thread(self._ask, due, bool(problem))
+            except Exception as error:
+                if problem != (problem := self._explain(error)):
+                    self.log.warning("%s It asks again.", problem)
+                patience = self.detach_timeout / 2
+                if beat_at < began and not (isinstance(error, ApiError) and error.transient):
+                    patience = min(patience, _LET_IN_TIMEOUT)
+                if time.monotonic() - max(began, beat_at) >= patience:
+                    yield TriggerEvent({"reason": None, "problem": f"{problem} A worker follows the job."})
+                    return
             else:
                 if status is None or status.phase.terminal or status.reason == Reason.OUTPUT_WAITING:
                     yield TriggerEvent({"reason": status and status.reason})
                     return
-                answered_at = time.monotonic()
-                beat_at = answered_at if due else beat_at
-            await asyncio.sleep(_POLL_INTERVAL)
+                beat_at, problem = time.monotonic() if due else beat_at, ""
+            await asyncio.sleep(min(_POLL_INTERVAL, interval))
 
     async def on_kill(self) -> None:
-        why = Diagnosis(Reason.CANCELLED, "The deferred task was cleared or marked.")
-        await _in_thread((await self._task()).release, why, self.log.warning, TIMEOUT)
+        """Airflow 3.3 also calls this when the trigger only moves to another triggerer."""
+        # Late, since a worker imports this module at the start of each job.
+        from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
+        from asgiref.sync import sync_to_async
 
-    async def _task(self) -> JvmTask:
-        return JvmTask(await _in_thread(client_for, self._access), self.reference)
+        if self.task_instance is None:
+            return
+        ask = sync_to_async(ask_state, thread_sensitive=False, executor=_THREADS)
+        state = await ask(RuntimeTaskInstance.get_task_states, self.task_instance)
+        if is_wanted(state, retry_joins=True, defers=True):
+            return
+        task = await _in_thread(self._task)
+        why = Diagnosis(Reason.CANCELLED, "The deferred task was cleared or marked.")
+        failures: list[str] = []
+        for attempt in range(_RELEASE_ATTEMPTS):
+            await _in_thread(task.release, why, failures.append, TIMEOUT)
+            if len(failures) == attempt:
+                return
+            await asyncio.sleep(_POLL_INTERVAL)
+        self.log.warning("%s", failures[-1])
+
+    def _task(self) -> JvmTask:
+        return JvmTask(client_for(self._access), self.reference)
+
+    def _ask(self, heartbeat: bool, again: bool) -> TaskStatus | None:
+        task = self._task()
+        if again:
+            task.client.reload()  # Somebody may have repaired the kubeconfig.
+        return task.heartbeat(TIMEOUT) if heartbeat else task.read(TIMEOUT)
+
+    def _explain(self, error: Exception) -> str:
+        name = self.reference.rpartition("/")[0]
+        said = f"The triggerer cannot read JvmTask {name}: {str(error).rstrip('.')}."
+        if isinstance(error, ApiError) and error.status in (401, 403):
+            hint = "List the triggerer's account in the jvmpods chart's airflow.serviceAccounts."
+            return f"{Reason.ACCESS_DENIED}: {said} {hint}"
+        return said
 
 
 async def _in_thread(call: Callable[..., T], *args: object) -> T:

@@ -43,7 +43,7 @@ class KubeClient:
     def __init__(self, access: ClusterAccess) -> None:
         self.access = access
         self._used_at = time.monotonic()
-        self._load()
+        self.reload()
 
     @property
     def namespace(self) -> str:
@@ -70,7 +70,10 @@ class KubeClient:
             raise ApiError(0, f"no reply from the API server ({cause})") from None
         if response.status_code == 401:
             # The kubeconfig may have been rewritten with a new token or certificate.
-            self._load()
+            self.reload()
+        if response.status_code == 404 and "html" in response.headers.get("Content-Type", ""):
+            # That of a proxy on the way, which does not mean that the object has gone.
+            raise ApiError(0, f"the reply of {self._credentials.server} is a page with the status 404")
         if response.status_code >= 300:
             retry_after = response.headers.get("Retry-After")
             raise ApiError.from_reply(response.status_code, response.content, retry_after)
@@ -80,7 +83,8 @@ class KubeClient:
             raise ApiError(0, f"the reply of {self._credentials.server} is not JSON") from None
         return reply
 
-    def _load(self) -> None:
+    def reload(self) -> None:
+        """Read the credentials again."""
         access = self.access
         try:
             found = load_credentials(access.kubeconfig, access.kube_context, strict_tls=access.strict_tls)
