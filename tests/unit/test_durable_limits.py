@@ -5,7 +5,7 @@ import pytest
 
 from jvmpods_link.protocol.messages import Channel, Data, ProtocolError
 from jvmpods_link.protocol.session import Session
-from jvmpods_link.sidecar import durable, streams
+from jvmpods_link.sidecar import durable, masks, streams
 
 WINDOW = 4096
 
@@ -103,6 +103,43 @@ def test_reads_and_overwritten_xcoms_do_not_count(link, monkeypatch):
         link.ask(number, "GetVariable", f"key {number}")
         last = link.ask(number + 1, "SetXCom", "progress", number)
     assert link.join(1) == last
+
+
+def fetch(link, number, kind, reply):
+    link.streams.write(Channel.COMM, encode(number, {"type": kind}))
+    link.exchange()
+    link.worker.write(Channel.COMM, encode(number, reply))
+    link.exchange()
+
+
+def test_a_new_worker_gets_no_output_until_it_masks_what_the_jvm_has_fetched(link):
+    fetch(link, 1, "GetConnection", {"password": "hunter2", "extra": "{}", "login": "etl"})
+    fetch(link, 2, "GetVariable", {"key": "api_key", "value": "s3cret"})
+    fetch(link, 3, "GetXCom", {"key": "rows", "value": "many"})
+    link.streams.write(Channel.STDOUT, b"hunter2\n")
+    before = bytes(link.to_jvm)
+    link.join(1)
+    link.streams.write(Channel.STDOUT, b"s3cret\n")
+    request_id, request = msgspec.msgpack.decode(link.join(2)[4:])
+    assert request["type"] == "MaskSecret"
+    assert sorted(request["value"], key=str) == ["hunter2", {"api_key": "s3cret"}, "{}"]
+    link.worker.write(Channel.COMM, encode(request_id, None))
+    assert (link.exchange() + link.exchange(), link.to_jvm) == (b"hunter2\ns3cret\n", before)
+
+
+def test_a_task_with_more_secrets_than_can_be_kept_cannot_be_joined(link, monkeypatch):
+    monkeypatch.setattr(masks, "MOST_BYTES", 1000)
+    for number in range(20):
+        fetch(link, number, "GetConnection", {"password": "the same" * 50})
+    assert link.streams.report()["detachTimeout"] == 60
+    fetch(link, 20, "GetConnection", {"password": "another" * 100})
+    assert link.streams.report()["detachTimeout"] == 0
+
+
+def test_a_worker_of_the_first_release_is_sent_no_sealed_masks(link):
+    link.worker.write(Channel.MASKS, b"sealed\n")
+    link.exchange()
+    assert link.join(1) == b""
 
 
 def test_a_jobs_input_with_its_env_never_goes_to_the_disk(tmp_path):

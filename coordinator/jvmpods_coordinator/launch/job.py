@@ -4,15 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import math
+import threading
 import time
+from collections.abc import Callable
+from contextvars import copy_context
 from dataclasses import dataclass
+from enum import Enum, auto
+from functools import partial
+from queue import Empty, SimpleQueue
 
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.launch.run import Run
-from jvmpods_link.protocol.constants import LAST_DUMP_TIMEOUT
-from jvmpods_link.protocol.messages import Action, Channel, Data
+from jvmpods_link.protocol.constants import KEEPS_MASKS, LAST_DUMP_TIMEOUT
+from jvmpods_link.protocol.messages import MAX_PAYLOAD, Action, Channel, Data
+from jvmpods_link.proxy.sealed_masks import seal, unseal
 from jvmpods_link.proxy.values import Detached, ExitReport, Lost, Outcome
 from jvmpods_link.proxy.worker_link import TURN
+from jvmpods_link.transport.background import Background
 
 _LONGEST_ENTRY = 128 * 1024 - 4
 """Linux's limit for one argument or variable, less `-D` and the NUL."""
@@ -59,85 +67,218 @@ def own_exit_code(outcome: Outcome) -> int | None:
     return None if outcome.heap_exhausted and outcome.code == _OOM_EXIT_CODE else outcome.code
 
 
-class JobLink:
-    """The sidecar keeps the job's result until `close`, so that a next try can still get it."""
+class _Order(Enum):
+    TERM = auto()
+    TIME_OUT = auto()
+    LEAVE = auto()
 
-    def __init__(self, run: Run) -> None:
+
+class JobLink:
+    """A thread serves the link from `follow` until `close`, and others write the log.
+
+    So the operator hears from a worker whose log is stuck, and a signal handler, which runs in the main
+    thread, finds no record half written. The sidecar keeps the job's result until `close`.
+    """
+
+    def __init__(self, run: Run, should_leave: Callable[[], bool] = lambda: False) -> None:
+        """After `stop`, `follow` asks `should_leave` whether the job is for the next worker instead."""
         self.xcom = bytearray()
         self._run = run
+        self._should_leave = should_leave
         self._link = run.open_link()
-        self._exited = self._stop_asked = self._stopping = False
+        self._server: threading.Thread | None = None
+        self._waker = open(self._link.poller.waker(), "wb", buffering=0)  # noqa: SIM115
+        self._news: SimpleQueue[None] = SimpleQueue()
+        # Written by the caller's thread.
+        self._stop_asked = self._closing = False
+        self._order: _Order | None = None
+        self._patience = math.inf
+        # Written by the link's.
+        self._outcome: Outcome | None = None
+        self._error: Exception | None = None
+        self._obeyed: _Order | None = None
+        self._opened = False
+        self._logging: Background[int] | None = None
         self._collected = 0
+        self._sealed_masks = b""
 
     def stop(self) -> None:
         """Safe to call from a signal handler."""
-        self._stop_asked = self._stopping = True
+        self._stop_asked = True
+        self._news.put(None)
+
+    def time_out(self) -> None:
+        """Stop the job after a thread dump."""
+        self._give(_Order.TIME_OUT, self._grace + LAST_DUMP_TIMEOUT)
 
     def follow(self, encoded_input: bytes, time_limit: type[BaseException], *, defer: bool) -> Outcome:
         """With `defer` it detaches as soon as the job has its input and no output waits.
 
         An exception stops the job, and one of the class `time_limit` gets a thread dump first.
         """
-        session = self._link.session
-        session.write(Channel.COMM, encoded_input)
+        serve = partial(copy_context().run, self._serve, encoded_input, defer)
+        self._server = threading.Thread(target=serve, daemon=True)
         try:
-            outcome = self._follow(defer=defer)
+            self._server.start()
+            while self._error is None and self._outcome is None:
+                if self._stop_asked and self._order is None:
+                    self._give(_Order.LEAVE if self._should_leave() else _Order.TERM)
+                self._await_news()
+            if self._error is not None:
+                raise self._error
         except BaseException as error:
-            self._stopping, grace = True, float(self._run.task.spec.pod.termination_grace_seconds)
-            if isinstance(error, time_limit) and session.peer:
-                session.write(Channel.TIME_LIMIT, b"!")
-                grace += LAST_DUMP_TIMEOUT
+            if isinstance(error, time_limit) and self._opened:
+                self.time_out()
             else:
-                self.stop()
+                self._give(_Order.TERM, self._grace)
             # What the shutdown hooks print belongs in the log.
-            self._run.finish(self._follow(time.monotonic() + grace))
+            while self._outcome is None and self._server.is_alive():
+                self._await_news()
+            # A job that was about to be deferred has not been stopped yet.
+            stopped = (
+                None if isinstance(self._outcome, Detached) and not self._link.orphaned else self._outcome
+            )
+            self._run.finish(stopped or Lost("the worker was interrupted"))
             raise
-        self._run.finish(outcome)
-        return outcome
+        assert self._outcome is not None
+        self._run.finish(self._outcome)
+        return self._outcome
 
     def close(self) -> None:
         """Let the pod go, if the job has ended."""
-        deadline = time.monotonic() + _ACKNOWLEDGE_TIMEOUT
+        if self._closing:
+            return
+        self._closing = True
+        with self._waker:
+            self._wake()
+        if self._server is None or self._server.ident is None:
+            self._link.close()
+        else:
+            self._server.join()
+
+    @property
+    def _grace(self) -> float:
+        return self._run.task.spec.pod.termination_grace_seconds
+
+    def _give(self, order: _Order, patience: float = math.inf) -> None:
+        """`patience` is for how many seconds in all the JVM may then leave the log idle."""
+        self._order, self._patience = order, patience
+        self._wake()
+
+    def _wake(self) -> None:
+        with contextlib.suppress(BrokenPipeError):
+            self._waker.write(b"\0")
+
+    def _await_news(self) -> None:
+        """With a limit, since a signal that another thread takes does not end the wait."""
+        with contextlib.suppress(Empty):
+            self._news.get(timeout=TURN)
+
+    def _serve(self, encoded_input: bytes, defer: bool) -> None:
         with contextlib.closing(self._link) as link:
-            if self._exited:
-                # The link may have lapsed while Airflow stored the result. Look first: the sidecar leaves
-                # as soon as it has the acknowledgement, which would then look like a lapse.
-                link.wait(0)
+            try:
+                self._outcome = self._follow(encoded_input, defer)
+            except Exception as error:
+                self._error, self._outcome = error, Lost(f"the worker failed ({error!r})")
+            self._news.put(None)
+            # `post_execute` may take long, and so may Airflow to store the result.
+            while not (self._closing or isinstance(self._outcome, Lost) or link.loss() or link.orphaned):
+                link.wait()
+            if self._closing and isinstance(self._outcome, ExitReport):
+                deadline = time.monotonic() + _ACKNOWLEDGE_TIMEOUT
                 while not (link.session.live or link.loss()) and time.monotonic() < deadline:
                     link.wait()
                 link.session.consume()
 
-    def _follow(self, until: float = math.inf, *, defer: bool = False) -> Outcome:
-        session, since, collected = self._link.session, time.monotonic(), 0
-        while (outcome := self._step()) is None and time.monotonic() < until:
+    def _follow(self, encoded_input: bytes, defer: bool) -> Outcome:
+        link, session = self._link, self._link.session
+        since, collected, idle, most = time.monotonic(), 0, 0.0, math.inf
+        while not self._closing:
+            if link.orphaned or not self._note_logged():
+                return link.leave()
+            self._send(encoded_input)
             if not session.live or self._collected - collected > _BACKLOG_SIZE:
                 since, collected = time.monotonic(), self._collected
-            paused = time.monotonic() - since >= TURN or self._collected > _MOST_COLLECTED
-            if defer and paused and session.live and session.drained and not self._stopping:
-                return Detached(session.delivered)
-            self._link.wait()
-        return outcome or Lost("the JVM did not stop in time")
+            if self._logging is None:
+                if outcome := self._ending():
+                    return outcome
+                if defer and self._may_defer(paused=time.monotonic() - since >= TURN):
+                    return Detached(session.delivered)
+                if idle >= self._patience or self._collected > most:
+                    return Lost("the JVM did not stop in time")
+                self._log_next()
+            began = time.monotonic()
+            link.wait()
+            if self._patience < math.inf:
+                idle += 0 if self._logging else time.monotonic() - began
+                most = min(most, self._collected + 2 * _MOST_COLLECTED)
+        return Lost("the worker was interrupted")
 
-    def _step(self) -> Outcome | None:
-        link = self._link
-        if link.orphaned:
+    def _send(self, encoded_input: bytes) -> None:
+        session, order, hold = self._link.session, self._order, self._run.hold
+        if session.peer and not (self._opened or self._stop_asked or order):
+            self._opened = True
+            # First, so that the job has nothing which the next worker would not mask.
+            if hold and hold.holder.detach_timeout and session.peer.options.get(KEEPS_MASKS):
+                session.write(Channel.MASKS, seal(self._run.task.secret, self._run.log.secrets()))
+            session.write(Channel.COMM, encoded_input)
+        if order is _Order.TERM and order is not self._obeyed:
+            self._obeyed = order
+            session.signal(Action.TERM)
+        elif order is _Order.TIME_OUT and order is not self._obeyed and session.peer:
+            self._obeyed = order
+            session.write(Channel.TIME_LIMIT, b"!")
+
+    def _ending(self) -> Outcome | None:
+        link, record = self._link, self._link.session.peek()
+        if self._order is _Order.LEAVE:
             return link.leave()
-        if self._stop_asked:
-            self._stop_asked = False
-            link.session.signal(Action.TERM)
-        while (record := link.session.peek()) is not None:
-            if record.channel is Channel.EXIT:
-                self._exited = True
-                return ExitReport.decode(record.payload)
-            self._take(record)
-            link.session.consume()
-        if change := link.state_change():
-            getattr(self._run.log.own, change[0])(change[1])
-        return link.loss()
+        if record is None:
+            return link.loss()
+        return ExitReport.decode(record.payload) if record.channel is Channel.EXIT else None
 
-    def _take(self, record: Data) -> None:
-        self._collected += len(record.payload)
-        if record.channel is Channel.XCOM:
-            self.xcom += record.payload
-        else:
-            self._run.log.write(record)
+    def _may_defer(self, *, paused: bool) -> bool:
+        session = self._link.session
+        # The next worker would log the first parts of a line that has been cut again.
+        if self._stop_asked or self._order or self._run.log.line_is_cut:
+            return False
+        caught_up = (paused and session.peek() is None) or self._collected > _MOST_COLLECTED
+        return caught_up and session.live and session.drained
+
+    def _log_next(self) -> None:
+        records, size = [], 0
+        for record in self._link.session.waiting:
+            if record.channel is Channel.EXIT or size >= MAX_PAYLOAD:
+                break
+            records.append(record)
+            size += len(record.payload)
+        self._collected += size
+        if (change := self._link.state_change()) or records:
+            work = partial(copy_context().run, self._log, records, change)
+            self._logging = Background(work, self._link.poller)
+
+    def _note_logged(self) -> bool:
+        """Return False if the supervisor, which reads the log, has gone."""
+        if (logging := self._logging) is not None and logging.done:
+            self._logging = None
+            try:
+                logged = logging.result()
+            except ConnectionError:
+                return False
+            for _ in range(logged):
+                self._link.session.consume()
+        return True
+
+    def _log(self, records: list[Data], change: tuple[str, str] | None) -> int:
+        log = self._run.log
+        for record in records:
+            if record.channel is Channel.XCOM:
+                self.xcom += record.payload
+            elif record.channel is Channel.MASKS:
+                *lines, self._sealed_masks = (self._sealed_masks + record.payload).split(b"\n")
+                log.mask(unseal(self._run.task.secret, line) for line in lines)
+            else:
+                log.write(record)
+        if change:
+            getattr(log.own, change[0])(change[1])
+        return len(records)

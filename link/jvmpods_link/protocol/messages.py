@@ -39,6 +39,8 @@ class Channel(IntEnum):
     """The content of a job's XCom file."""
     TIME_LIMIT = 16
     """From a worker, in place of TERM: any record asks for a thread dump first."""
+    MASKS = 17
+    """What a job's workers mask, sealed: from each before its input, and to each before output."""
 
 
 class Action(IntEnum):

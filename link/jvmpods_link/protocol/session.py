@@ -11,7 +11,7 @@ higher number, and has nothing more to do with a lower one.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from jvmpods_link.protocol.messages import (
@@ -137,6 +137,11 @@ class Session:
     def peek(self) -> Data | None:
         """Return the oldest record that has not been handed on."""
         return self._inbox[0] if self._inbox else None
+
+    @property
+    def waiting(self) -> Iterable[Data]:
+        """That record, and those behind it."""
+        return self._inbox
 
     def consume(self) -> None:
         """Note that the record from `peek` has been handed on."""

@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
+from jvmpods_link.protocol.constants import KEEPS_MASKS
+
 
 class Holder(NamedTuple):
     """A worker's place among those that hold a durable task in turn."""
@@ -15,8 +17,12 @@ class Holder(NamedTuple):
     """The last holder's number, and how many records it had logged if it left in good order."""
 
     def greeting(self) -> dict[str, Any]:
-        predecessor = self.predecessor and list(self.predecessor)
-        return {"holder": self.number, "detachTimeout": self.detach_timeout, "predecessor": predecessor}
+        return {
+            "holder": self.number,
+            "detachTimeout": self.detach_timeout,
+            "predecessor": self.predecessor and list(self.predecessor),
+            KEEPS_MASKS: True,
+        }
 
 
 class LinkConfig(NamedTuple):

@@ -90,6 +90,8 @@ class WorkerLink:
         now = time.monotonic()
         if self.session.delivered != self._acknowledged or not self.session.live:
             self._acknowledged, self._delivered_at = self.session.delivered, now
+        if self.session.peek() is not None and self._delivered_at <= self._acknowledged_at:
+            return  # The log is stuck, so the last lines may not be saved either.
         if now - self._acknowledged_at >= 1 and self._acknowledged_at - self._delivered_at <= SAVE_TIME + 2:
             self._acknowledged_at = now
             self.session.acknowledge()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import deque
 from collections.abc import Callable
@@ -9,19 +10,22 @@ from dataclasses import dataclass
 
 from jvmpods_link.protocol.messages import MAX_PAYLOAD, Channel, Data, ProtocolError
 from jvmpods_link.protocol.session import Session
+from jvmpods_link.sidecar.masks import REQUEST_ID, Masks
 from jvmpods_link.sidecar.outbox import Outbox
 from jvmpods_link.sidecar.recent_output import RecentOutput
 from jvmpods_link.sidecar.sdk_message import Message
 
 MOST_KEPT_BYTES = 256 * 1024 * 1024
 MOST_KEPT_MESSAGES = 500
-_OPENING_IN_MEMORY = 2 * 1024 * 1024
-"""A worker opens with the task. A job's is smaller than this, and has its `env`, which must be on no disk."""
+_IN_MEMORY = 2 * 1024 * 1024
+"""Of a message from a worker. A job's input is smaller, and its `env` must be on no disk."""
 _OUTPUT = (Channel.STDOUT, Channel.STDERR, Channel.LOGS)
 _XCOM_WRITES = ("SetXCom", "DeleteXCom")
 """Airflow clears a task's XComs when a try starts."""
 _OUTCOMES = ("SucceedTask", "RetryTask", "TaskState")
 """A supervisor answers some of these at once, and reports them only when the JVM has exited."""
+_FETCHES = ("GetConnection", "GetVariable")
+"""A supervisor masks what it answers to these."""
 
 
 @dataclass(eq=False)
@@ -33,6 +37,7 @@ class _Entry:
     request_id: int | None = None
     effect: object = None
     """Set if each later worker must be sent it too. A later entry with the same effect replaces it."""
+    fetches: bool = False
     answered: bool = False
 
 
@@ -44,12 +49,13 @@ class DurableTask:
         self._outbox = outbox
         self._folder = folder
         self._clock = clock
-        self._recent = RecentOutput()
+        self._recent = RecentOutput(folder)
+        self._masks = Masks()
         self._entries: list[_Entry] = []
         self._to_worker: deque[_Entry] = deque()
         self._to_jvm: deque[Message] = deque()
         self._sent = self._written = 0
-        self._from_jvm, self._from_worker = Message(folder), Message(folder, _OPENING_IN_MEMORY)
+        self._from_jvm, self._from_worker = Message(folder), Message(folder, _IN_MEMORY)
         self._xcom = Message(folder)
         self._begun = self._holder_greeted = False
 
@@ -90,11 +96,15 @@ class DurableTask:
 
     def receive(self, record: Data) -> None:
         """The JVM gets only whole messages, since a worker may die in the middle of one."""
+        if record.channel is Channel.MASKS:
+            self._masks.add_sealed(record.payload)
+            self.joinable = self.joinable and self._masks.complete
+            return
         data = record.payload
         while data:
             data = self._from_worker.feed(data)
             if self._from_worker.complete:
-                message, self._from_worker = self._from_worker, Message(self._folder)
+                message, self._from_worker = self._from_worker, Message(self._folder, _IN_MEMORY)
                 if self._is_news(message):
                     self._to_jvm.append(message)
 
@@ -109,19 +119,29 @@ class DurableTask:
     def acknowledged(self, records: list[Data]) -> None:
         self._recent.acknowledged([record for record in records if record.channel in _OUTPUT], self._clock())
 
-    def holder_changed(self, unacknowledged: list[Data], saved: int | None) -> None:
+    def holder_changed(self, unacknowledged: list[Data], saved: int | None, *, takes_masks: bool) -> None:
         """`saved` is how many records the last holder logged, if it left in good order, as at a deferral."""
         if not self.joinable:
-            raise ProtocolError("it was stopped, or pushed more XComs than can be kept for a new worker")
+            raise ProtocolError(
+                "it was stopped, or has more secrets or more XComs than can be kept for a new worker"
+            )
         if saved is not None:
             self.acknowledged([record for record in unacknowledged if record.number < saved])
             self._recent.forget(math.inf)
             unacknowledged = [record for record in unacknowledged if record.number >= saved]
         unsent = [(record.channel, record.payload) for record in unacknowledged if record.channel in _OUTPUT]
-        for channel, data in (*self._recent.take(), *unsent):
-            self._session.write(channel, data)
+        self._outbox.put_back(itertools.chain(self._recent.take(), unsent))
+        self._send_masks(sealed=takes_masks)
         self._to_worker, self._sent = deque(self._entries), 0
-        self._from_worker, self._holder_greeted = Message(self._folder, _OPENING_IN_MEMORY), False
+        self._from_worker, self._holder_greeted = Message(self._folder, _IN_MEMORY), False
+
+    def _send_masks(self, *, sealed: bool) -> None:
+        """A supervisor reads its sockets in any order, so output waits until it has answered."""
+        self._masks.holder_changed()
+        if sealed:
+            self._session.write(Channel.MASKS, self._masks.sealed)
+        self._session.write(Channel.COMM, request := self._masks.request)
+        self._outbox.paused = bool(request)
 
     def _is_news(self, message: Message) -> bool:
         if not self._holder_greeted:
@@ -130,21 +150,34 @@ class DurableTask:
             self._session.acknowledge()
             return first
         request_id, _ = message.head()
+        if request_id == REQUEST_ID:
+            self._outbox.paused = False
+            return False
         entry = next(
             (entry for entry in self._entries if entry.request_id == request_id and not entry.answered), None
         )
         if entry is None:
             return False  # The reply to a repeat.
         entry.answered = True
+        if entry.fetches:
+            self._keep_masks(message)
         if entry.effect is None:
             self._entries.remove(entry)
         return True
 
+    def _keep_masks(self, message: Message) -> None:
+        self._masks.add_fetched(message)
+        self.joinable = self.joinable and self._masks.complete
+
     def _add_request(self, message: Message) -> None:
         request_id, body = message.head()
+        if body.type == "MaskSecret":
+            self._keep_masks(message)
         xcom = (body.dag_id, body.run_id, body.task_id, body.key)
         effect = xcom if body.type in _XCOM_WRITES else "outcome" if body.type in _OUTCOMES else None
-        entry = _Entry(Channel.COMM, message, request_id, effect if self.joinable else None)
+        entry = _Entry(
+            Channel.COMM, message, request_id, effect if self.joinable else None, body.type in _FETCHES
+        )
         kept = [old for old in self._entries if not (old.answered and old.effect == effect)]
         if len(kept) >= MOST_KEPT_MESSAGES or sum(old.message.size for old in kept) > MOST_KEPT_BYTES:
             self.joinable, kept = False, [old for old in kept if not old.answered]

@@ -1,6 +1,7 @@
 """The sidecar: boots one JVM, carries one task's streams, and stops the JVM when nobody wants it.
 
-It needs nothing from the operator to stop: each way of being forgotten has a deadline here.
+It needs nothing from the operator to stop: each way of being forgotten has a deadline here. Only the result
+of a durable task, which runs nothing, waits for as long as the operator keeps its pod.
 """
 
 from __future__ import annotations
@@ -13,7 +14,16 @@ import signal
 import time
 from typing import Any
 
-from jvmpods_link.protocol.constants import DUMPS_THREADS, RUN_DIR, STOP_GRACE, Cause, Role, Stage, Topic
+from jvmpods_link.protocol.constants import (
+    DUMPS_THREADS,
+    KEEPS_MASKS,
+    RUN_DIR,
+    STOP_GRACE,
+    Cause,
+    Role,
+    Stage,
+    Topic,
+)
 from jvmpods_link.protocol.messages import MAX_PAYLOAD, Action, Channel, Data, Report
 from jvmpods_link.protocol.session import Session
 from jvmpods_link.protocol.sidecar_report import SidecarReport
@@ -42,6 +52,8 @@ _DELETION_TIMEOUT = 8.0
 """Short of the time after which the operator would delete a pod that it meant to keep."""
 _ARCHIVE_TIMEOUT = 120.0
 """The kubelet ends the making of an archive sooner, unless the pod has a long termination grace."""
+_OWN_ENDS = (None, Cause.TASK_TIMEOUT)
+"""After which there is an outcome for the next worker."""
 _OUT_OF_MEMORY = b"java.lang.OutOfMemoryError"
 _TERMINATION_LOG = "/dev/termination-log"
 
@@ -54,7 +66,8 @@ class Sidecar:
         address = RelayAddress(settings["relayUrl"], Role.SIDECAR, read_ca, read_token)
         self._jvm = Jvm(settings, jars, RUN_DIR, address, self._poller)
         self._stopping = Stop(self._jvm)
-        self._session = Session(f"{os.environ['POD_UID']}/{os.urandom(8).hex()}", {DUMPS_THREADS: True})
+        identity = f"{os.environ['POD_UID']}/{os.urandom(8).hex()}"
+        self._session = Session(identity, {DUMPS_THREADS: True, KEEPS_MASKS: True})
         self._streams = Streams(self._session, RUN_DIR, time.monotonic)
         self._link = SessionDriver(address, self._session, self._poller, self._on_notice, self._link_changed)
         self._dumps = ThreadDumps(self._jvm, self._link.connection.send)
@@ -149,6 +162,8 @@ class Sidecar:
         self._deliver()
         if self._link.connection.connected:
             self._connected_at = time.monotonic()
+        elif self._holding:
+            self._hold_until = time.monotonic() + _HOLD_TIMEOUT
 
     def _deliver(self) -> None:
         durable, channels = self._streams.durable, self._jvm.channels
@@ -187,6 +202,8 @@ class Sidecar:
     def _peer_may_return(self) -> bool:
         if self._abandoned or self._link.connection.dismissed or self._link.violation:
             return False
+        if self._streams.detach_timeout and self._jvm.ended and self._stopping.cause in _OWN_ENDS:
+            return True
         # A detached task is the operator's to end, so it needs only the relay.
         if self._session.peer is None or self._streams.detach_timeout:
             return time.monotonic() - self._connected_at < self._settings["reconnectTimeout"]
@@ -222,8 +239,8 @@ class Sidecar:
 
     def _delivered(self, record: Data) -> None:
         if record.channel is Channel.TIME_LIMIT:
-            self._dumps.before_stop(lambda: self._stop(Cause.SIGNALLED, grace=math.inf))
-        elif record.channel is Channel.COMM and (durable := self._streams.durable):
+            self._dumps.before_stop(lambda: self._stop(Cause.SIGNALLED))
+        elif record.channel in (Channel.COMM, Channel.MASKS) and (durable := self._streams.durable):
             durable.receive(record)
         elif record.channel is Channel.COMM and self._settings["job"]:
             self._jvm.channels.write(record.payload)

@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
+import itertools
+import shutil
+import tempfile
 from collections import defaultdict, deque
+from collections.abc import Iterator
+from typing import IO
 
-from jvmpods_link.protocol.constants import SAVE_TIME
+from jvmpods_link.protocol.constants import LONGEST_LINE, SAVE_TIME
+from jvmpods_link.protocol.lines import start_of_character
 from jvmpods_link.protocol.messages import MAX_PAYLOAD, Channel, Data
 
 _MOST_BYTES = 4 * 1024 * 1024
 _OVERHEAD = 256
+_KEPT_OF_A_LINE = 2 * LONGEST_LINE
+"""A worker has logged what comes before that much."""
 
 
 class RecentOutput:
     """Invariant `no line is lost`: a line is forgotten only once a live worker has had it for `SAVE_TIME`."""
 
-    def __init__(self) -> None:
+    def __init__(self, folder: str) -> None:
         self._records: deque[tuple[float, Data]] = deque()
         self._size = 0
-        self._line_starts: defaultdict[Channel, bytes] = defaultdict(bytes)
-        """Of lines whose end is not forgotten yet. Airflow logs a line only when it is whole."""
+        self._line_starts: defaultdict[Channel, _LineStart] = defaultdict(lambda: _LineStart(folder))
 
     def acknowledged(self, records: list[Data], now: float) -> None:
         self._records += ((now, record) for record in records)
@@ -29,16 +36,47 @@ class RecentOutput:
         while self._records and (self._records[0][0] <= until or self._size > _MOST_BYTES):
             _, record = self._records.popleft()
             self._size -= len(record.payload) + _OVERHEAD
-            _, newline, start = record.payload.rpartition(b"\n")
-            before = b"" if newline else self._line_starts[record.channel]
-            self._line_starts[record.channel] = (before + start)[-16 * MAX_PAYLOAD :]
+            self._line_starts[record.channel].add(record.payload)
 
-    def take(self) -> list[tuple[Channel, bytes]]:
-        taken = [
-            *self._line_starts.items(),
-            *((record.channel, record.payload) for _, record in self._records),
+    def take(self) -> Iterator[tuple[Channel, bytes]]:
+        starts = [
+            zip(itertools.repeat(channel), start.take()) for channel, start in self._line_starts.items()
         ]
+        records = [(record.channel, record.payload) for _, record in self._records]
         self._records.clear()
         self._line_starts.clear()
         self._size = 0
-        return taken
+        return itertools.chain(*starts, records)
+
+
+class _LineStart:
+    """Of a line whose end is not forgotten yet. A worker logs a line only when it is whole."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._file = self._new_file()
+
+    def add(self, data: bytes) -> None:
+        _, newline, start = data.rpartition(b"\n")
+        if newline:
+            self._file.seek(0)
+            self._file.truncate()
+        self._file.write(start)
+        if (size := self._file.tell()) > 2 * _KEPT_OF_A_LINE:
+            self._keep_from(size - _KEPT_OF_A_LINE)
+
+    def take(self) -> Iterator[bytes]:
+        with self._file as file:
+            file.seek(0)
+            while data := file.read(MAX_PAYLOAD):
+                yield data
+
+    def _keep_from(self, offset: int) -> None:
+        with self._file as old:
+            self._file = self._new_file()
+            old.seek(offset)
+            old.seek(offset + start_of_character(old.read(4), 3))
+            shutil.copyfileobj(old, self._file)
+
+    def _new_file(self) -> IO[bytes]:
+        return tempfile.SpooledTemporaryFile(MAX_PAYLOAD, dir=self._folder)

@@ -8,9 +8,11 @@ from __future__ import annotations
 import contextlib
 import mmap
 import tempfile
-from typing import IO
+from typing import IO, TypeVar
 
 import msgspec
+
+T = TypeVar("T")
 
 _LENGTH_SIZE = 4
 
@@ -59,15 +61,23 @@ class Message:
 
     def head(self) -> tuple[int | None, Body]:
         """The id is None if it is not a message of the SDK, which Airflow will say."""
-        self._file.flush()
-        small = self.size <= self._in_memory
-        data = self.read(0, self.size) if small else mmap.mmap(self._file.fileno(), 0, prot=mmap.PROT_READ)
-        request_id, body = None, Body()
-        with contextlib.suppress(ValueError, RecursionError, msgspec.DecodeError):
-            frame = msgspec.msgpack.decode(memoryview(data)[_LENGTH_SIZE:], type=_Frame)
-            request_id = frame.id
-            body = msgspec.msgpack.decode(frame.body, type=Body)
-        return request_id, body
+        request_id, body = self._decode(Body)
+        return request_id, body or Body()
+
+    def body(self, kind: type[T]) -> T | None:
+        """Return None if it has another shape."""
+        return self._decode(kind)[1]
 
     def close(self) -> None:
         self._file.close()
+
+    def _decode(self, kind: type[T]) -> tuple[int | None, T | None]:
+        self._file.flush()
+        small = self.size <= self._in_memory
+        data = self.read(0, self.size) if small else mmap.mmap(self._file.fileno(), 0, prot=mmap.PROT_READ)
+        request_id, body = None, None
+        with contextlib.suppress(ValueError, RecursionError, msgspec.DecodeError):
+            frame = msgspec.msgpack.decode(memoryview(data)[_LENGTH_SIZE:], type=_Frame)
+            request_id = frame.id
+            body = msgspec.msgpack.decode(frame.body, type=kind)
+        return request_id, body

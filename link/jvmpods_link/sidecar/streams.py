@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from jvmpods_link.protocol.constants import KEEPS_MASKS
 from jvmpods_link.protocol.messages import Channel, Data, Hello
 from jvmpods_link.protocol.session import Session
 from jvmpods_link.protocol.sidecar_report import SidecarReport
@@ -77,4 +78,4 @@ class Streams:
     def _holder_changed(self, hello: Hello, unacknowledged: list[Data]) -> None:
         holder, delivered = hello.options.get("predecessor") or (None, None)
         saved = delivered if holder == self._session.holder else None
-        self._make_durable().holder_changed(unacknowledged, saved)
+        self._make_durable().holder_changed(unacknowledged, saved, takes_masks=KEEPS_MASKS in hello.options)
