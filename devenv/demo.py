@@ -20,6 +20,7 @@ from devenv.release import WITH_ARCHIVES, Release, install
 from devenv.tools import ROOT, program
 from devenv.waiting import wait_for
 
+_CLAIM = "airflow-jars"
 _PROBE = "probe"
 _EXAMPLES = {"": (SALES, ETL, JOBS), SALES: (SALES,), ETL: (ETL,), JOBS: (JOBS,), _PROBE: (SALES, ETL)}
 _ENDED = ("success", "failed", "upstream_failed", "skipped", "removed")
@@ -79,10 +80,10 @@ def _demonstrate(stack: contextlib.ExitStack, example: str, *, keep: bool) -> No
         if joining:
             stack.callback(_remove_namespace, cluster, namespace)
     with _step(f"Installing the chart with Helm, in the namespace {namespace}"):
-        release = install(cluster, namespace, WITH_ARCHIVES)
+        release = install(cluster, namespace, {**WITH_ARCHIVES, "policy": {"claims": [_CLAIM]}})
     home = ROOT / "build" / "demo" / namespace
     with _step(f"Starting Airflow, with its logs in {home.relative_to(ROOT)}"):
-        config = pipelines.config(release)
+        config = pipelines.config(release, _CLAIM)
         airflow = stack.enter_context(Airflow(home, bundle=pipelines.bundles, config=config))
         pipelines.prepare(airflow.api)
         print(f"    Airflow is at {airflow.url}", flush=True)

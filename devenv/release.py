@@ -21,6 +21,11 @@ WORKER_ACCOUNT = "airflow-worker"
 WITH_ARCHIVES = {"classArchives": {"enabled": True}}
 """The chart's default, which `install` otherwise turns off."""
 
+_CLAIMS = [
+    *("test-*", "jars*", "jobs*", "absent*", "package-*"),
+    *("airflow-jars", "celery", "full-airflow", "locale", "parity", "probe", "sdk", "waits"),
+]
+"""Those that the tests, the benchmark and the demo mount."""
 _RELAY_PORT = 8443
 _METRICS_PORT = 8080
 _SCRAPE_LABEL = "tests.jvmpods.dev/pod"
@@ -48,6 +53,7 @@ def install(cluster: Cluster, namespace: str, values: Object | None = None) -> R
     base = {"image": cluster.operator_image, "replicas": 1, "crds": {"install": False}}
     # Most tests use a recipe once, and would each wait a second or two for an archive that nothing uses.
     base["classArchives"] = {"enabled": False}
+    base["policy"] = {"claims": _CLAIMS}
     release.deploy("install", _overlay(base, values or {}), wait=True)
     return release
 

@@ -16,13 +16,14 @@ crds:
 airflow:
   # Where Airflow runs. By default the release's namespace.
   namespace: ""
-  # The accounts that may launch tasks, each as `name` or `namespace/name`.
+  # The accounts that may launch and stop tasks, each as `name` or `namespace/name`.
   # These are the official chart's, for a release named `airflow`.
   serviceAccounts:
     - airflow-worker
     - airflow-scheduler
     - airflow-dag-processor
     - airflow-triggerer
+    - airflow-api-server
 
 # What task pods in the release's namespace may use. Names are globs.
 policy:
@@ -33,9 +34,8 @@ policy:
   maxResources: {}
   serviceAccounts: [default]
   secrets: []
-  # WARNING: by default a task may mount ANY claim of the namespace, such as that of Airflow's database or
-  # logs. List the claims that tasks need, or set [] for none.
-  claims: ["*"]
+  # PersistentVolumeClaims that a task may mount or copy, such as those of the kwarg `jar_volumes`.
+  claims: []
   volumeTypes: [configMap, downwardAPI, emptyDir, ephemeral, image, persistentVolumeClaim, projected, secret]
   # The Pod Security Standard that each pod must meet: baseline or restricted.
   podSecurity: baseline

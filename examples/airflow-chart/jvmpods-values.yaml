@@ -7,3 +7,9 @@ airflow:
     - airflow-dag-processor
     # Waits for deferred jobs.
     - airflow-triggerer
+    # These two let a pod go when its task ends while no worker holds it.
+    - airflow-api-server
+    - airflow-scheduler
+policy:
+  # The claims that tasks may mount, such as [airflow-dags]. The example sends its JARs, and so needs none.
+  claims: []

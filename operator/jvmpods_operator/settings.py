@@ -32,7 +32,7 @@ class Policy(SpecModel):
     """The most that one pod may ask for, with all its containers."""
     service_accounts: list[str] = ["default"]
     secrets: list[str] = []
-    claims: list[str] = ["*"]
+    claims: list[str] = []
     volume_types: list[str] = [
         "configMap",
         "downwardAPI",

@@ -19,7 +19,9 @@ from devenv.waiting import wait_for
 from tests.chart.rendering import EVERYTHING, of_kind, render
 
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
-AIRFLOW_ACCOUNTS = ("airflow-worker", "airflow-scheduler", "airflow-dag-processor", "airflow-triggerer")
+AIRFLOW_ACCOUNTS = [
+    f"airflow-{part}" for part in ("worker", "scheduler", "dag-processor", "triggerer", "api-server")
+]
 AIRFLOW_RIGHTS = {
     *(("jvmtasks", verb, "") for verb in ("create", "get", "list", "patch", "delete")),
     *(("jvmpools", verb, "") for verb in ("get", "list")),
@@ -150,8 +152,9 @@ def test_the_notes_warn_where_tasks_may_mount_any_claim(cluster, site):
         output = site.release.helm("upgrade", "jvmpods", CHART, "--dry-run=client", "--values=-", stdin=given)
         return set(re.findall(r"^WARNING: a task in (\S+) may mount any", output, re.MULTILINE))
 
-    assert warned() == {site.home, site.team}
-    assert warned(policy={"claims": []}, taskNamespaces={site.team: {"claims": ["jars-*"]}}) == set()
+    assert warned() == set()
+    anything = {"claims": ["*"]}
+    assert warned(policy=anything, taskNamespaces={site.team: anything}) == {site.home, site.team}
 
 
 def test_upgrade_rollback_and_syncs_keep_the_ca_and_the_lease(cluster, site):

@@ -35,8 +35,9 @@ def jar_volume(source):
     return recipe(jarVolumes=[{"source": source, "workerPath": "/j"}])
 
 
-def ephemeral(**claim):
-    return volume(ephemeral={"volumeClaimTemplate": {"spec": claim}})
+def ephemeral(annotations=None, **claim):
+    template = {"metadata": {"annotations": annotations or {}}, "spec": claim}
+    return volume(ephemeral={"volumeClaimTemplate": template})
 
 
 def nested(levels):
@@ -64,7 +65,11 @@ def test_our_own_parts_pass_the_narrowest_policy():
         (recipe(volume(**CLAIM)), "claims"),
         (jar_volume(CLAIM), "claims"),
         (recipe(ephemeral(dataSource={"name": "data"})), "claims"),
+        (recipe(ephemeral(dataSourceRef={"name": "jars-a", "namespace": "other"})), "claims"),
         (recipe(ephemeral(volumeName="pv")), "claims"),
+        (recipe(ephemeral(selector={"matchLabels": {"app": "postgres"}})), "claims"),
+        (recipe(ephemeral(storageClassName="")), "claims"),
+        (recipe(ephemeral({"trident.netapp.io/cloneFromPVC": "data"})), "claims"),
         (jar_volume({"nfs": {}}), "volumeTypes"),
         (jar_volume({"hostPath": {"path": "/"}}), "hostAccess"),
         (recipe(spec(hostNetwork=True)), "hostAccess"),
@@ -104,15 +109,23 @@ def test_a_user_namespace_relaxes_what_it_does_since_kubernetes_1_35():
     assert "procMount" in verdict(unmasked, pod_security="restricted")
 
 
-def test_by_default_any_claim_image_config_map_label_and_placement_pass():
+@pytest.mark.parametrize(
+    "given",
+    [recipe(volume(**CLAIM)), jar_volume(CLAIM), recipe(ephemeral(dataSourceRef={"name": "data"}))],
+    ids=["template", "jar_volumes", "copy"],
+)
+def test_a_claim_is_refused_by_default_and_passes_once_it_is_added(given):
+    assert verdict(given).endswith("add data to the jvmpods chart's value policy.claims.")
+    assert verdict(given, claims=["data"]) is None
+
+
+def test_by_default_a_new_volume_and_any_image_config_map_label_and_placement_pass():
     placement = spec(
         nodeName="n", runtimeClassName="r", priorityClassName="p", tolerations=[{"operator": "Exists"}]
     )
     others = task(image="any", envFrom=[{"configMapRef": {"name": "any"}}])
-    assert (
-        verdict(recipe(merge(volume(**CLAIM), placement, others, {"metadata": {"labels": {"a": "b"}}})))
-        is None
-    )
+    scratch = ephemeral(storageClassName="fast")
+    assert verdict(recipe(merge(scratch, placement, others, {"metadata": {"labels": {"a": "b"}}}))) is None
 
 
 @pytest.mark.parametrize(

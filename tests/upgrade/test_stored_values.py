@@ -16,6 +16,7 @@ def test_the_values_of_the_first_release_still_render(tmp_path):
     assert "sidecarTokens" not in yaml.safe_load((chart / "values.yaml").read_text())
     values = {"policy": {"hostAccess": True, "privileged": True}, "taskNamespaces": {"team": None}}
     settings = settings_of(render(values, chart=chart))
-    assert settings.namespaces == {NAMESPACE: Policy(host_access=True, privileged=True), "team": Policy()}
+    stored = Policy(claims=["*"], host_access=True, privileged=True)
+    assert settings.namespaces == {NAMESPACE: stored, "team": Policy()}
     assert settings.sidecar_tokens == TokenSettings()
     assert (Policy().images, Policy().max_resources) == (["*"], {})

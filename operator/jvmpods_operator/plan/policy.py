@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple
 
 from jvmpods_api.models import Json, PodRecipe
 from jvmpods_api.pod.build import build_pod
@@ -14,11 +14,16 @@ from jvmpods_link.protocol.constants import TOKEN_AUDIENCE
 from jvmpods_operator.plan import max_resources, pod_security
 from jvmpods_operator.settings import Policy, Settings
 
-_Violation = tuple[str, str | None]
-"""What is asked for, and the policy field that would allow it, if any can."""
-
 _JAR_VOLUME_PREFIX = f"{RESERVED_PREFIX}jars-"
 _SHAPE_ERRORS = (AttributeError, KeyError, TypeError, ValueError)
+
+
+class _Violation(NamedTuple):
+    what: str
+    field: str | None = None
+    """The policy's field that would allow it, if any can."""
+    entry: str | None = None
+    """What that field lacks, if it is a list."""
 
 
 def check_recipe(recipe: PodRecipe, namespace: str, settings: Settings) -> Diagnosis | None:
@@ -39,7 +44,7 @@ def check_pod(pod: Json, namespace: str, settings: Settings) -> Diagnosis | None
         return _wrong_shape(error)
     if violation is None:
         return None
-    what, field = violation
+    what, field, entry = violation
     if field is None:
         return Diagnosis(Reason.POLICY_REFUSED, f"A task pod may never use {what}.")
     prefix = "policy" if namespace == settings.namespace else f"taskNamespaces.{namespace}"
@@ -48,9 +53,10 @@ def check_pod(pod: Json, namespace: str, settings: Settings) -> Diagnosis | None
         hint += " to baseline"
     elif field in ("hostAccess", "privileged") and settings.namespaces[namespace].restricted:
         hint += f", and {prefix}.podSecurity to baseline"
+    change = f"add {entry} to" if entry else "set"
     return Diagnosis(
         Reason.POLICY_REFUSED,
-        f"Pods in {namespace} may not use {what}. To allow it, set the jvmpods chart's value {hint}.",
+        f"Pods in {namespace} may not use {what}. To allow it, {change} the jvmpods chart's value {hint}.",
     )
 
 
@@ -80,38 +86,39 @@ def _violations(pod: Json, namespace: str, settings: Settings) -> Iterator[_Viol
     spec = pod["spec"]
     volumes = [volume for volume in spec["volumes"] if _has_users_source(volume)]
 
-    yield from ((what, None) for what in _sidecar_faults(pod))
+    yield from map(_Violation, _sidecar_faults(pod))
 
     for account in {spec.get("serviceAccountName"), spec.get("serviceAccount")} - {None, ""} or {"default"}:
         if at_home and account == settings.service_account:
-            yield "the operator's own service account", None
+            yield _Violation("the operator's own service account")
         if not _allowed(account, policy.service_accounts):
-            yield f"the service account {account}", "serviceAccounts"
+            yield _Violation(f"the service account {account}", "serviceAccounts", account)
 
     images = [entry.get("image") for entry in containers(pod) if not is_reserved_container(entry["name"])]
     images += [volume["image"].get("reference") for volume in volumes if volume.get("image")]
-    yield from (
-        (f"the image {image}", "images") for image in images if not _allowed(image or "", policy.images)
-    )
+    for image in images:
+        if not _allowed(image or "", policy.images):
+            yield _Violation(f"the image {image}", "images", image)
     for resource, most in policy.max_resources.items():
-        yield from ((what, f"maxResources.{resource}") for what in max_resources.excess(pod, resource, most))
+        for what in max_resources.excess(pod, resource, most):
+            yield _Violation(what, f"maxResources.{resource}")
 
     pull_secrets = {entry["name"] for entry in spec.get("imagePullSecrets") or []}
     used = _secrets([volumes, containers(pod)])
     for secret in sorted({*used, *(pull_secrets - set(settings.pods.pull_secrets))}):
         if at_home and secret == settings.ca_secret:
-            yield "the operator's own Secret", None
+            yield _Violation("the operator's own Secret")
         if not _allowed(secret, policy.secrets):
-            yield f"the Secret {secret}", "secrets"
+            yield _Violation(f"the Secret {secret}", "secrets", secret)
 
     for volume in volumes:
         yield from _volume_violations(volume, policy)
     if not policy.host_access:
-        yield from ((what, "hostAccess") for what in pod_security.host_access(pod))
+        yield from (_Violation(what, "hostAccess") for what in pod_security.host_access(pod))
     if not policy.privileged:
-        yield from ((what, "privileged") for what in pod_security.privileges(pod))
+        yield from (_Violation(what, "privileged") for what in pod_security.privileges(pod))
     if policy.restricted:
-        yield from ((what, "podSecurity") for what in pod_security.beyond_restricted(pod))
+        yield from (_Violation(what, "podSecurity") for what in pod_security.beyond_restricted(pod))
 
 
 def _has_users_source(volume: Json) -> bool:
@@ -159,16 +166,30 @@ def _volume_violations(volume: Json, policy: Policy) -> Iterator[_Violation]:
     for kind in sorted(pod_security.volume_types(volume) - {"hostPath"}):
         source = volume[kind]
         if not _allowed(kind, policy.volume_types):
-            yield f"a volume of type {kind}", "volumeTypes"
+            yield _Violation(f"a volume of type {kind}", "volumeTypes", kind)
         if kind == "persistentVolumeClaim" and not _allowed(source["claimName"], policy.claims):
-            yield f"the claim {source['claimName']}", "claims"
-        if kind == "ephemeral":
-            claim = source["volumeClaimTemplate"]["spec"]
-            for origin in filter(None, [claim.get("dataSource"), claim.get("dataSourceRef")]):
-                if not _allowed(origin["name"], policy.claims):
-                    yield f"a copy of {origin['name']}", "claims"
-            if claim.get("volumeName") and "*" not in policy.claims:
-                yield f"the volume {claim['volumeName']}", "claims"
+            yield _Violation(f"the claim {source['claimName']}", "claims", source["claimName"])
+        if kind == "ephemeral" and "*" not in policy.claims:
+            yield from _ephemeral_violations(source["volumeClaimTemplate"], policy)
         for part in (source.get("sources") or []) if kind == "projected" else []:
             if (part.get("serviceAccountToken") or {}).get("audience") == TOKEN_AUDIENCE:
-                yield "a token for the relay's audience", None
+                yield _Violation("a token for the relay's audience")
+
+
+def _ephemeral_violations(template: Json, policy: Policy) -> Iterator[_Violation]:
+    """The ways in which a new claim gets data that is there already."""
+    claim = template["spec"]
+    for origin in filter(None, [claim.get("dataSource"), claim.get("dataSourceRef")]):
+        name = "/".join(filter(None, [origin.get("namespace"), origin["name"]]))
+        if not _allowed(name, policy.claims):
+            yield _Violation(f"a copy of {name}", "claims", name)
+    ways = {
+        "a volumeName": claim.get("volumeName"),
+        "a selector": claim.get("selector") is not None,
+        "an empty storageClassName": claim.get("storageClassName") == "",
+        # Storage drivers clone and import volumes by annotations of their own.
+        "annotations": (template.get("metadata") or {}).get("annotations"),
+    }
+    for way in filter(ways.get, ways):
+        what = f"an ephemeral volume with {way}, which can reach an existing volume"
+        yield _Violation(what, "claims", "a claim that you make for it instead")
