@@ -126,6 +126,10 @@ class PodRecipe(SpecModel):
         return min(grace, MAX_SECONDS) if grace >= 0 else 1
 
     @property
+    def has_start_script(self) -> bool:
+        return bool(self.entrypoint) or self.java_executable.rpartition("/")[2] != "java"
+
+    @property
     def sent_jars(self) -> list[Jar]:
         return [jar for jar in self.jars if jar.sent]
 

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from pydantic import Field, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
 from jvmpods_api import names
 from jvmpods_api.models import (
@@ -206,12 +206,15 @@ class PodWarning(KubeObject):
 class SidecarReport(Model):
     """See the sidecar's `_report`. `stage` and `cause` stay text, since a newer sidecar may add values."""
 
+    model_config = ConfigDict(hide_input_in_errors=True)
+
     stage: str
     used: bool = False
     boot_seconds: float | None = None
     code: int | None = None
     cause: str | None = None
-    detail: str = ""
+    detail: str = Field(default="", repr=False)
+    """Of a JVM that failed before it had its task, an excerpt of its output. That must never be quoted."""
     heap_exhausted: bool = False
     drained: bool = False
     holder: int | None = None

@@ -47,6 +47,7 @@ def test_the_doctor_finds_missing_rights_and_an_image_without_java(site, tmp_pat
     assert "airflow.serviceAccounts" in checks["rights"]
     checks = doctor(tmp_path, kwargs=site.kwargs(java_executable="/no/java"), bundle=site.bundle)
     assert checks["probe"].startswith("failed: JvmFailedToStart")
+    assert "/no/java" in checks["probe"].partition("Its output:")[2]
 
 
 @pytest.mark.slow

@@ -94,4 +94,4 @@ def test_launches_show_in_metrics_and_events(site):
     assert not [key for key in after if "task_" in key.partition("{")[2]]
     fields = f"involvedObject.uid={failed['metadata']['uid']},type=Warning"
     (event,) = wait_for(lambda: site.cluster.list("Event", site.namespace, fields=fields), "the Event")
-    assert (event["reason"], "NoSuchFlag" in event["message"]) == ("JvmFailedToStart", True)
+    assert (event["reason"], "`jvm_args`" in event["message"]) == ("JvmFailedToStart", True)

@@ -171,5 +171,5 @@ def test_pods_that_cannot_start_show_why_and_are_tried_one_at_a_time(site):
         return pool_status(site).get("reason") == "JvmFailedToStart"
 
     wait_for(explained, "the pool's reason")
-    assert "NoSuchFlag" in pool_status(site)["message"]
+    assert "`jvm_args`" in pool_status(site)["message"]
     assert pool_status(site)["conditions"][0]["status"] == "False"

@@ -1,24 +1,31 @@
-"""Fetches the output of a JVM that ended before it had its task."""
+"""Fetches the output of a JVM that ended before it had its task. No Kubernetes object holds it."""
 
 from __future__ import annotations
 
 import contextlib
 
+from jvmpods_api.reasons import Diagnosis
 from jvmpods_coordinator.launch.task import JvmTask
 from jvmpods_coordinator.launch.task_log import INCOMPLETE, TaskLog
 from jvmpods_link.protocol.messages import Channel, Data
 from jvmpods_link.proxy.values import ExitReport, LinkConfig
 from jvmpods_link.proxy.worker_link import WorkerLink
+from jvmpods_link.sidecar.excerpt import Excerpt
 
 _LINK_TIMEOUT = 15.0
 
 
-def copy_boot_output(task: JvmTask, log: TaskLog) -> None:
+def with_boot_output(diagnosis: Diagnosis, task: JvmTask, log: TaskLog | None) -> Diagnosis:
+    """The log gets all of it. The result quotes an excerpt, so it must not go into a release."""
     reports: list[ExitReport] = []
+    excerpt = Excerpt()
 
     def take(record: Data) -> None:
-        log.write(record)
-        if record.channel is Channel.EXIT:
+        if log:
+            log.write(record)
+        if record.channel in (Channel.STDOUT, Channel.STDERR):
+            excerpt.add(record.payload)
+        elif record.channel is Channel.EXIT:
             reports.append(ExitReport.decode(record.payload))
 
     config = LinkConfig(task.relay.url, task.relay.ca, task.reference, task.secret, _LINK_TIMEOUT)
@@ -27,6 +34,9 @@ def copy_boot_output(task: JvmTask, log: TaskLog) -> None:
         while not reports and link.driver.apart_for < _LINK_TIMEOUT:
             link.wait()
             link.driver.deliver({}, take)
-    log.flush()
-    if not (reports and reports[0].output_complete):
-        log.own.warning(f"{INCOMPLETE}: the pod did not deliver all that the JVM wrote as it started.")
+    if log:
+        log.flush()
+        if not (reports and reports[0].output_complete):
+            log.own.warning(f"{INCOMPLETE}: the pod did not deliver all that the JVM wrote as it started.")
+    output = excerpt.text()
+    return Diagnosis(diagnosis.reason, f"{diagnosis.message} Its output:\n{output}") if output else diagnosis

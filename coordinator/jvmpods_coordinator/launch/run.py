@@ -11,7 +11,7 @@ from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.models import Phase, Purpose, TaskStatus
 from jvmpods_api.reasons import Diagnosis, LaunchError, Reason
 from jvmpods_coordinator.launch import durable
-from jvmpods_coordinator.launch.boot_output import copy_boot_output
+from jvmpods_coordinator.launch.boot_output import with_boot_output
 from jvmpods_coordinator.launch.client import KubeClient
 from jvmpods_coordinator.launch.durable import Hold, StateStore, Try
 from jvmpods_coordinator.launch.heartbeats import Heartbeats
@@ -50,8 +50,9 @@ def acquire(
     except NotReady as failure:
         with contextlib.ExitStack() as releasing:
             releasing.callback(task.release, failure.diagnosis, log.own.warning)
-            if is_task and task.status.output_held:
-                copy_boot_output(task, log)
+            if task.status.output_held:
+                quoting = with_boot_output(failure.diagnosis, task, log if is_task else None)
+                raise NotReady(quoting, task, failure.relay_problem) from None
         raise
     except BaseException:
         task.release(Diagnosis(Reason.CANCELLED, "The worker was stopped while it waited."), log.own.warning)

@@ -10,6 +10,7 @@ from jvmpods_api.models import GROUP, Instance, JobKind, Json, Model, PodRecipe,
 from jvmpods_api.pod.classpath import place_jars, sidecar_mount_path, task_mount_path
 from jvmpods_api.pod.command import entrypoint_command, java_command
 from jvmpods_api.pod.merge import merge
+from jvmpods_api.pod.secret_options import may_have_secret_options
 from jvmpods_api.pod.template import (
     TemplateError,
     check_recipe_nesting,
@@ -241,6 +242,7 @@ def _sidecar_parts(
         "wrapperWords": len(recipe.entrypoint),
         "runsJar": recipe.job is JobKind.JAR,
         "memoryLimited": bool(limits.get("memory")),
+        "secretOptions": may_have_secret_options(recipe),
         "classArchive": archive,
     }
     arguments = [options, *(jar.for_sidecar for jar in place_jars(recipe) if jar.for_sidecar)]

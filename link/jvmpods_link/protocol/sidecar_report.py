@@ -21,8 +21,15 @@ class SidecarReport(TypedDict, total=False):
     code: int | None
     cause: Cause | None
     detail: str
+    """The sidecar's words on the cause, or else an excerpt of what a JVM without a task has printed."""
     heapExhausted: bool
     drained: bool
     outputComplete: bool
     outputHeld: bool
     usage: dict[str, float]
+
+
+def without_output(report: SidecarReport) -> SidecarReport:
+    """For the termination message, which anyone who can read the pod can read."""
+    own_words = report["used"] or report.get("cause") in (Cause.JAR_MISMATCH, Cause.JAR_TRANSFER)
+    return report if own_words else {**report, "detail": ""}

@@ -5,11 +5,13 @@ import os
 import sys
 
 from jvmpods_link.protocol.constants import RUN_DIR
+from jvmpods_link.sidecar.crash import print_crash
 from jvmpods_link.sidecar.jars import link_aliases, place_our_jars
 from jvmpods_link.sidecar.lifecycle import Sidecar
 
 
 def main(arguments: list[str]) -> None:
+    sys.excepthook = print_crash
     settings, *jars = map(json.loads, arguments)
     # The task container may run as any user.
     os.umask(0)

@@ -1,4 +1,7 @@
-"""The start and the end of a JVM's output, which is where the cause of a failed boot is."""
+"""The start and the end of a JVM's output, which is where the cause of a failed boot is.
+
+It has only whole lines, since half a secret would not be masked.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +9,7 @@ _HEAD = 1000
 _TAIL = 1500
 _UNCAUGHT = b'Exception in thread "main" '
 _LONGEST_EXCEPTION = 400
+_GAP = b"\n[...]\n"
 
 
 class Excerpt:
@@ -17,9 +21,12 @@ class Excerpt:
         """Its first line, which a long stack trace would push out of the tail."""
 
     def add(self, data: bytes) -> None:
-        _, found, after = ((self._tail or self._head) + data).rpartition(_UNCAUGHT)
+        recent = self._tail if self._cut else self._head + self._tail
+        _, found, after = (recent + data).rpartition(_UNCAUGHT)
         if found:
-            self._exception = found + after.partition(b"\n")[0][:_LONGEST_EXCEPTION]
+            line = after.partition(b"\n")[0]
+            fits = len(line) <= _LONGEST_EXCEPTION
+            self._exception = found + (line if fits else line[:_LONGEST_EXCEPTION].partition(b":")[0])
         room = _HEAD - len(self._head)
         self._head += data[:room]
         rest = self._tail + data[room:]
@@ -27,7 +34,9 @@ class Excerpt:
         self._tail = rest[-_TAIL:]
 
     def text(self) -> str:
-        gap = b"\n[...]\n" if self._cut else b""
-        if self._exception not in self._head + gap + self._tail:
-            gap += self._exception + gap
-        return (self._head + gap + self._tail).decode(errors="replace").strip()
+        parts = [self._head + self._tail]
+        if self._cut:
+            parts = [self._head.rpartition(b"\n")[0], self._tail.partition(b"\n")[2]]
+            if not any(self._exception in part for part in parts):
+                parts.insert(1, self._exception)
+        return _GAP.join(parts).decode(errors="replace").strip()

@@ -26,10 +26,11 @@ from jvmpods_link.protocol.constants import (
 )
 from jvmpods_link.protocol.messages import MAX_PAYLOAD, Action, Channel, Data, Report
 from jvmpods_link.protocol.session import Session
-from jvmpods_link.protocol.sidecar_report import SidecarReport
+from jvmpods_link.protocol.sidecar_report import SidecarReport, without_output
 from jvmpods_link.sidecar.excerpt import Excerpt
 from jvmpods_link.sidecar.jars import Jar, first_mismatch
 from jvmpods_link.sidecar.jvm import Jvm, Phase
+from jvmpods_link.sidecar.picked_up import PickedUpFilter
 from jvmpods_link.sidecar.preparation import NotPrepared
 from jvmpods_link.sidecar.settings import Settings
 from jvmpods_link.sidecar.stop import Stop
@@ -72,6 +73,8 @@ class Sidecar:
         self._link = SessionDriver(address, self._session, self._poller, self._on_notice, self._link_changed)
         self._dumps = ThreadDumps(self._jvm, self._link.connection.send)
         self._boot_output = Excerpt()
+        filtered = (Channel.STDOUT, Channel.STDERR) if settings["secretOptions"] else ()
+        self._picked_up = {channel: PickedUpFilter() for channel in filtered}
         self._boot_seconds: float | None = None
         self._heap_exhausted = self._terminating = self._abandoned = False
         self._hold_until = 0.0
@@ -123,7 +126,7 @@ class Sidecar:
         report = self._report()
         # The operator reads this copy if it misses the other.
         with contextlib.suppress(OSError), open(_TERMINATION_LOG, "w", encoding="utf-8") as log:
-            json.dump(report, log, ensure_ascii=False)
+            json.dump(without_output(report), log, ensure_ascii=False)
         deadline = time.monotonic() + _FINAL_REPORT_TIMEOUT
         while not self._link.connection.dismissed and time.monotonic() < deadline:
             self._send_report()
@@ -229,6 +232,8 @@ class Sidecar:
         self._stopping.request(cause, detail, grace)
 
     def _forward(self, channel: Channel, data: bytes) -> None:
+        if channel in self._picked_up and not (data := self._picked_up[channel].feed(data)):
+            return
         if channel in (Channel.STDOUT, Channel.STDERR):
             self._heap_exhausted = self._heap_exhausted or _OUT_OF_MEMORY in data
             # What a task prints may hold secrets, which only Airflow can mask.

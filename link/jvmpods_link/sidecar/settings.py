@@ -15,5 +15,7 @@ class Settings(TypedDict):
     """How many of the task container's arguments come before java: those of the kwarg `entrypoint`."""
     runsJar: bool
     memoryLimited: bool
+    secretOptions: bool
+    """Whether JAVA_TOOL_OPTIONS and its like may hold what Airflow cannot mask."""
     preload: bool
     classArchive: str | None

@@ -1,7 +1,8 @@
 """Whether a JVM that exited before it connected could not start, or ran a `main` that gave up.
 
 A program may print anything, so only whole lines of the `java` launcher or the entrypoint count, together
-with the exit code that they give.
+with the exit code that they give. No message quotes them: it goes into Kubernetes' objects and the operator's
+log, and the output may hold secrets. The worker fetches it over the link.
 """
 
 from __future__ import annotations
@@ -30,20 +31,22 @@ def diagnose_boot_exit(pod: Pod, report: SidecarReport, recipe: PodRecipe) -> Di
     output = report.detail
     hint = _exec_hint(output, recipe) if report.code in _CANNOT_EXECUTE else None
     if hint := hint or (_launcher_hint(output, recipe) if report.code else None):
-        return Diagnosis(Reason.JVM_FAILED_TO_START, f"{message} {hint} {quote_output(report)}")
+        return Diagnosis(Reason.JVM_FAILED_TO_START, f"{message} {hint} {locate_output(report)}")
     if _search(r"^Terminating due to java\.lang\.OutOfMemoryError", output):
         hint = "Raise the memory limit in `resources`, and the heap if `jvm_args` sets it."
-        return Diagnosis(Reason.HEAP_EXHAUSTED, f"{message} {hint} {quote_output(report)}")
+        return Diagnosis(Reason.HEAP_EXHAUSTED, f"{message} {hint} {locate_output(report)}")
     hint = f"Check what {recipe.main_class} does before it serves." if not recipe.job else "Check `jvm_args`."
     if thrown := _search(_UNCAUGHT, output):
-        message += f" Its main threw {thrown[1].strip()[:500].rstrip('.')}."
+        message += " Its main threw an exception."
         if re.match(r"java\.lang\.NoClassDefFoundError: (?!Could not initialize)", thrown[1]):
             hint = _FIX_CLASSPATH
-    return Diagnosis(Reason.JVM_EXITED, f"{message} {hint} {quote_output(report)}")
+    return Diagnosis(Reason.JVM_EXITED, f"{message} {hint} {locate_output(report)}")
 
 
-def quote_output(report: SidecarReport) -> str:
-    return f"Its output:\n{report.detail}" if report.detail else "It printed nothing."
+def locate_output(report: SidecarReport) -> str:
+    if report.detail:
+        return "What it printed goes only to a task's log and to `jvmpods doctor`."
+    return "It printed nothing, or its pod ended before it could pass that on."
 
 
 def _exec_hint(output: str, recipe: PodRecipe) -> str | None:

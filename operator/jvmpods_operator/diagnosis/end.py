@@ -48,7 +48,8 @@ def diagnose_end(pod_state: PodState, spec: TaskSpec, *, worker_gone: bool) -> D
         return diagnosis
     if report and report.cause in _STOPPED_BY_SIDECAR:
         reason, why = _STOPPED_BY_SIDECAR[report.cause]
-        return Diagnosis(reason, f"The JVM in {pod} was stopped {why}. {report.detail}".strip())
+        detail = report.detail if report.used else ""  # Until then it may be the JVM's output.
+        return Diagnosis(reason, f"The JVM in {pod} was stopped {why}. {detail}".strip())
     if message := passed_deadline(pod):
         return Diagnosis(Reason.TASK_TIMEOUT, message)
     if message := disruption(pod_state):

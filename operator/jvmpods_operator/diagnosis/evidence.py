@@ -34,11 +34,14 @@ _LOSS_HINTS = [
 def exit_report(pod_state: PodState) -> SidecarReport | None:
     """The sidecar's last word, from its termination message or else from the link."""
     message = (pod_state.pod.terminated(SIDECAR_CONTAINER) or {}).get("message", "")
+    report = pod_state.sidecar.report
+    heard = report if report and report.stage == Stage.EXITED else None
     try:
-        return SidecarReport.model_validate_json(message)
+        written = SidecarReport.model_validate_json(message)
     except ValidationError:
-        report = pod_state.sidecar.report
-        return report if report and report.stage == Stage.EXITED else None
+        return heard
+    # Only the link brings the output of a failed boot.
+    return written.model_copy(update={"detail": heard.detail}) if heard and not written.detail else written
 
 
 def sidecar_ended(pod_state: PodState) -> bool:

@@ -8,7 +8,7 @@ from jvmpods_api.models import PodRecipe
 from jvmpods_api.names import SIDECAR_CONTAINER
 from jvmpods_api.reasons import Diagnosis, Reason
 from jvmpods_link.protocol.constants import Cause, Stage
-from jvmpods_operator.diagnosis.boot import diagnose_boot_exit, quote_output
+from jvmpods_operator.diagnosis.boot import diagnose_boot_exit, locate_output
 from jvmpods_operator.diagnosis.evidence import (
     KILLED,
     disruption,
@@ -95,7 +95,7 @@ def _failed_boot(pod_state: PodState, report: SidecarReport, recipe: PodRecipe) 
         return Diagnosis(
             Reason.JVM_STARTUP_TIMEOUT,
             f"The JVM in {pod} did not connect within {recipe.startup_timeout_seconds:g} s. Raise "
-            f"`task_startup_timeout` or the CPU in `resources`, or do less in main. {quote_output(report)}",
+            f"`task_startup_timeout` or the CPU in `resources`, or do less in main. {locate_output(report)}",
         )
     if may_be_explained_later(pod_state, report):
         return _starting(pod)

@@ -15,6 +15,7 @@ from jvmpods_operator.objects import Task
 from jvmpods_operator.relay.auth import Denied
 from jvmpods_operator.relay.connection import Connection
 from jvmpods_operator.relay.link_registry import LinkRegistry
+from jvmpods_operator.relay.thread_names import mask_names
 
 _MOST_AT_ONCE = 4
 """Each is held in memory."""
@@ -60,7 +61,7 @@ class ThreadDumps:
             del self._requests[key]
         if request.error or not request.done:
             raise Denied(409, "dump", request.error or "it ended, or its sidecar lost the connection")
-        return bytes(request.text)
+        return mask_names(bytes(request.text))
 
     def take(self, sidecar: Connection, report: Json) -> None:
         request = self._requests.get(str(report["dump"]))
