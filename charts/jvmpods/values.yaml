@@ -86,6 +86,8 @@ classArchives:
 
 # Seconds for which a launch outlasts its worker's connection to the relay.
 workerGraceSeconds: 25
+# How long the pod of a durable or deferred task keeps its output and result for a worker: 7 days.
+keepResultSeconds: 604800
 
 ca:
   # The age at which the relay's CA is replaced: 180 days.

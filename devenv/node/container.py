@@ -68,6 +68,7 @@ class Container:
             "lastState": self._last_state,
             "ready": self.ready,
             "started": self.started.is_set() and "running" in self.state,
+            "resources": self._spec.get("resources") or {},
             "restartCount": max(self._runs - 1, 0),
         }
 

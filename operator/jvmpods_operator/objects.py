@@ -126,6 +126,7 @@ class Pod(KubeObject):
 
     def __init__(self, body: Json) -> None:
         super().__init__(body)
+        former_limit = self.annotations.get(names.MEMORY_LIMIT_ANNOTATION)
         kept = (names.INSTANCE_ID_ANNOTATION, names.SIDECAR_ANNOTATION, names.STOP_SECONDS_ANNOTATION)
         self.annotations = {key: self.annotations[key] for key in kept if key in self.annotations}
         spec, status = body.get("spec") or {}, body.get("status") or {}
@@ -143,6 +144,8 @@ class Pod(KubeObject):
         self.memory_limits: dict[str, str | None] = {
             c["name"]: ((c.get("resources") or {}).get("limits") or {}).get("memory") for c in listed
         }
+        if former_limit:
+            self.memory_limits[names.TASK_CONTAINER] = former_limit
         reported = [*(status.get("initContainerStatuses") or []), *(status.get("containerStatuses") or [])]
         self.states: dict[str, Json] = {entry["name"]: entry.get("state") or {} for entry in reported}
         self.image_id: str | None = next(

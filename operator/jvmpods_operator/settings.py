@@ -109,6 +109,7 @@ class Settings(BaseSettings):
     jar_cache_dir: Path = Path("/var/cache/jvmpods")
     class_archives: bool = True
     worker_grace_seconds: float = 25
+    keep_result_seconds: float = 7 * 24 * 3600
     ca_rotation_seconds: float = 180 * 24 * 3600
     ca_overlap_seconds: float = 600
     strict_tls: bool = True

@@ -22,12 +22,14 @@ from tests.simulation.replica import Replica
 from tests.simulation.worker import SimulatedWorker
 
 NAMESPACES = ("one", "two")
+KEEP_RESULT = 120
 _SETTINGS = Settings(
     namespace="one",
     pod_name="operator",
     pod_ip="127.0.0.1",
     namespaces={name: Policy() for name in NAMESPACES},
     worker_grace_seconds=10,
+    keep_result_seconds=KEEP_RESULT,
 )
 _TRIES = 3
 _TIME_LIMIT = 600

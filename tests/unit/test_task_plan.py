@@ -209,3 +209,13 @@ def test_a_deeply_nested_template_gets_a_reason(depth):
     assert (status.reason, status.retryable) == ("InvalidSpec", False)
     assert "nested" in status.message
     assert "upgrade" not in status.message
+
+
+@pytest.mark.parametrize(
+    ("annotations", "reason"), [({names.HEARTBEAT_ANNOTATION: "1"}, "OutputWaiting"), ({}, "Abandoned")]
+)
+def test_a_running_job_with_much_output_outlasts_detach_timeout_only_if_a_trigger_watched_it(annotations, reason):
+    status = {**RUNNING, "reason": "OutputWaiting", "since": at(-4000), "detachTimeoutSeconds": 3600}
+    found, worker = pod_state(link(used=True, output_waiting=True)), WorkerLink(silent_for=4000)
+    known = facts(pod_state=found, worker=worker, keep_result=86400)
+    assert plan_task(task(status, annotations=annotations), known).status.reason == reason

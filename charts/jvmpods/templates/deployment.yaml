@@ -85,6 +85,10 @@ spec:
               value: {{ ne (toString (.Values.classArchives).enabled) "false" | quote }}
             - name: JVMPODS_WORKER_GRACE_SECONDS
               value: {{ include "jvmpods.scalar" .Values.workerGraceSeconds }}
+            {{- with .Values.keepResultSeconds }}
+            - name: JVMPODS_KEEP_RESULT_SECONDS
+              value: {{ include "jvmpods.scalar" . }}
+            {{- end }}
             - name: JVMPODS_CA_ROTATION_SECONDS
               value: {{ include "jvmpods.scalar" .Values.ca.rotationSeconds }}
             - name: JVMPODS_CA_OVERLAP_SECONDS

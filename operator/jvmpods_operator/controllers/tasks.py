@@ -12,6 +12,7 @@ from jvmpods_api.models import Phase, Purpose, Start, TaskSpec, TaskStatus
 from jvmpods_api.reasons import Diagnosis, Reason
 from jvmpods_operator.controllers.context import Context
 from jvmpods_operator.controllers.pools import PoolController
+from jvmpods_operator.controllers.shrink import shrink
 from jvmpods_operator.controllers.ticks import Ticks
 from jvmpods_operator.controllers.workqueue import WorkQueue, back_off
 from jvmpods_operator.objects import Pod, Task
@@ -38,6 +39,7 @@ class _Memory:
     refusals: int = 0
     create_at: float = 0.0
     warmed: bool = False
+    shrunk: bool = False
 
 
 class TaskController:
@@ -131,6 +133,7 @@ class TaskController:
             relay=self._ca_rotator.contact.model_copy(update={"worker_grace_seconds": grace}),
             worker=self._context.links.worker(task),
             worker_grace=grace,
+            keep_result=self._context.settings.keep_result_seconds,
             refusal=memory.refusal,
             pod_state=self._context.links.observe(pod) if pod else None,
             extra_pods=tuple(other for other in self._cache.pods.find("owner", task.uid) if other is not pod),
@@ -176,6 +179,10 @@ class TaskController:
     async def _take_step(self, step: Step | None, task: Task, memory: _Memory) -> None:
         if step is Step.STOP_JVM:
             self._context.links.stop_jvm(task.status.pod_uid)
+        elif step is Step.SHRINK_POD and not memory.shrunk:
+            if (pod := self._cache.pods.get(task.status.pod_uid)) is not None:
+                await shrink(self._context.api, pod)
+            memory.shrunk = True
         elif step is Step.DELETE_TASK:
             await self._context.api.delete(Resource.TASKS, task)
             self._cache.tasks.remove(task)

@@ -47,8 +47,9 @@ def extended_fence(pod_state: PodState | None, recipe: PodRecipe, now: datetime)
 def earlier_try(facts: TaskFacts, recipe: PodRecipe) -> str | None:
     """Name a pod of another try whose JVM may still run."""
     for other in facts.other_tries:
+        runs = other.status.phase in (Phase.READY, Phase.RUNNING) and other.status.exit_code is None
         # Even a fence that has run out counts, until its own task's pass has lifted or extended it.
-        if other.status.fenced_until or other.status.phase in (Phase.READY, Phase.RUNNING):
+        if runs or other.status.fenced_until:
             return f"Pod {other.namespace}/{other.status.pod_name}"
     return next((str(pod) for pod in facts.orphaned_tries if _may_run(pod, recipe, facts.now)), None)
 

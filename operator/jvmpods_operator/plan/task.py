@@ -109,6 +109,7 @@ class _Planner(StatusPlanner):
                 f"Pod {self._task.namespace}/{self._status.pod_name} was lost while the task ran: it is gone."
             )
             return self._finish(Diagnosis(Reason.POD_LOST, message))
+        timeout = max(timeout, durable.kept_for(self._task, self._facts, pod_state))
         if ending := diagnose_end(pod_state, spec, worker_gone=timeout <= 0):
             return self._finish(ending)
         if timeout <= 0:
@@ -125,9 +126,24 @@ class _Planner(StatusPlanner):
             detached = diagnosis.reason is not Reason.RUNNING
             if detached and (replaced := durable.replaced_by(self._task, self._facts)):
                 return self._finish(replaced)
+            if diagnosis.reason is Reason.OUTPUT_WAITING:
+                return self._await_collection(diagnosis, pod_state, timeout)
             calm = calm and (self._facts.worker.connected or detached)
         status = self._with(diagnosis, Phase.RUNNING, node=pod_state.pod.node, **hold._asdict())
         return TaskPlan(status, wake_in=timeout if calm else min(timeout, TICK))
+
+    def _await_collection(self, diagnosis: Diagnosis, pod_state: PodState, timeout: float) -> TaskPlan:
+        report, hold = exit_report(pod_state), durable.current_hold(self._task, self._facts)
+        code = report.code if report else self._status.exit_code
+        status = self._with(
+            diagnosis, Phase.RUNNING, node=pod_state.pod.node, exit_code=code, **hold._asdict()
+        )
+        if not pod_state.sidecar.connected or sidecar_ended(pod_state):
+            return TaskPlan(status, wake_in=min(timeout, TICK))
+        shrink_in = durable.shrink_in(self._task, self._facts, pod_state)
+        if shrink_in is not None and shrink_in <= 0:
+            return TaskPlan(status, Step.SHRINK_POD, wake_in=timeout)
+        return TaskPlan(status, wake_in=min(timeout, shrink_in or timeout))
 
     def _launch(self, spec: TaskSpec) -> TaskPlan:
         status, pod_state = self._status, self._facts.pod_state

@@ -17,6 +17,8 @@ class TaskFacts:
     relay: RelayContact
     worker: WorkerLink
     worker_grace: float
+    keep_result: float = 0
+    """Seconds for which a detached task's result waits for a worker."""
     refusal: Diagnosis | None = None
     """Why the recipe may not run at all."""
     pod_state: PodState | None = None
@@ -35,6 +37,7 @@ class TaskFacts:
 class Step(Enum):
     CREATE_POD = auto()
     CLAIM_POD = auto()
+    SHRINK_POD = auto()
     STOP_JVM = auto()
     DELETE_TASK = auto()
 
