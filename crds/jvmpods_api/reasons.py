@@ -45,6 +45,7 @@ class Reason(StrEnum):
     POOL_CAPPED = "PoolCapped", RetryClass.WAIT
     POOL_GIVING_WAY = "PoolGivingWay", RetryClass.WAIT
     POOL_MAX_AGE_SHORT = "PoolMaxAgeShort", RetryClass.WAIT
+    POOL_UNPROVEN = "PoolUnproven", RetryClass.WAIT
     QUOTA_FULL = "QuotaFull", RetryClass.WAIT
     RELAY_UNREACHABLE = "RelayUnreachable", RetryClass.WAIT
     UNSCHEDULABLE = "Unschedulable", RetryClass.WAIT
@@ -69,6 +70,7 @@ class Reason(StrEnum):
     TOKEN_EXPIRING = "TokenExpiring", RetryClass.RETRY
 
     ACCESS_DENIED = "AccessDenied", RetryClass.FATAL
+    ARGUMENTS_IGNORED = "ArgumentsIgnored", RetryClass.FATAL
     BUNDLE_TOO_LARGE = "BundleTooLarge", RetryClass.FATAL
     CONTAINER_CANNOT_START = "ContainerCannotStart", RetryClass.FATAL
     CRD_MISSING = "CrdMissing", RetryClass.FATAL

@@ -94,6 +94,11 @@ CASES = {
     "booted": (COLD, {"pod_state": pod_state(link())}, IS_READY),
     "pod gone": (COLD, {}, REPLACED),
     "fourth pod gone": ({**COLD, "podsLost": 3}, {}, fails("PodLost")),
+    "out of memory at boot": (
+        COLD,
+        {"pod_state": pod_state(link("exited", code=3, heap_exhausted=True))},
+        fails("HeapExhausted"),
+    ),
     "main threw": (COLD, {"pod_state": pod_state(THREW)}, fails("JvmExited")),
     "an old Event": (
         WAITING,
@@ -145,6 +150,11 @@ CASES = {
         RUNNING,
         {"pod_state": pod_state(link("exited", drained=True, **DONE))},
         ("Succeeded", "Completed", None),
+    ),
+    "a job's script ignored its arguments": (
+        RUNNING,
+        {"pod_state": pod_state(link("exited", drained=True, cause="arguments-ignored", **DONE))},
+        fails("ArgumentsIgnored"),
     ),
     "worker silent": (
         RUNNING,

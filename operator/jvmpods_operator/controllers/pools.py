@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import secrets
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 import structlog
@@ -13,7 +13,7 @@ import structlog
 from jvmpods_api import names
 from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.kube.resources import Resource
-from jvmpods_api.models import API_VERSION, PodRecipe, PoolRequest, PoolSpec, Purpose, TaskSpec
+from jvmpods_api.models import API_VERSION, PodRecipe, PoolRequest, PoolSpec, Purpose, TaskSpec, TaskStatus
 from jvmpods_api.reasons import Diagnosis, Reason
 from jvmpods_operator.controllers.context import Context
 from jvmpods_operator.controllers.workqueue import WorkQueue, back_off
@@ -21,6 +21,7 @@ from jvmpods_operator.diagnosis.start import diagnose_start
 from jvmpods_operator.objects import Pod, PodState, Pool, Task
 from jvmpods_operator.plan.policy import check_recipe
 from jvmpods_operator.plan.pool import PoolFacts, PoolPlan, is_fresh, plan_pool
+from jvmpods_operator.plan.start_script import StartScript
 
 log = structlog.get_logger()
 
@@ -42,6 +43,7 @@ class _Memory:
     retry_at: float = 0.0
     unconfirmed_name: str | None = None
     """Of a create that got no reply. Using it again keeps the pool from overshooting."""
+    script: StartScript = field(default_factory=StartScript)
 
 
 class PoolController:
@@ -76,8 +78,7 @@ class PoolController:
         return min(pools, key=lambda pool: (pool.created, pool.name), default=None)
 
     def request(self, namespace: str, spec: TaskSpec, pool_request: PoolRequest) -> None:
-        pool = self.find(namespace, spec.pod)
-        key = namespace, pool.name if pool else names.pool_name(spec.pod.key)
+        key = self._key(namespace, spec.pod)
         memory = self._memory.setdefault(key, _Memory())
         memory.last_used = datetime.now(UTC)
         memory.wanted = PoolSpec(
@@ -89,9 +90,15 @@ class PoolController:
         )
         if spec.purpose is Purpose.WARM:
             memory.retry_at, memory.last_failure = 0, None
+            # Whoever asks for this asks for the script to be run, as with the doctor.
+            memory.script.proven = memory.script.refusal is None
         elif time.monotonic() > memory.refill_at + _REFILL_DELAY:
             memory.refill_at = time.monotonic() + _REFILL_DELAY
         self._queue.wake(key)
+
+    def note_task(self, namespace: str, spec: TaskSpec, status: TaskStatus) -> None:
+        if spec.purpose is Purpose.TASK and (memory := self._memory.get(self._key(namespace, spec.pod))):
+            memory.script.note_task(spec.pod, status)
 
     def pick_warm_pod(self, pool: Pool, task: Task, now: datetime) -> Pod | None:
         """Return the oldest member whose JVM is connected and idle."""
@@ -112,6 +119,10 @@ class PoolController:
         free = [pod for pod in idle if not pod.delete_by and pod.uid not in self._context.chosen.values()]
         if free and not any(pod.delete_by and pod.delete_by > datetime.now(UTC) for pod in idle):
             await self._context.pods.delete(max(free, key=lambda pod: pod.created))
+
+    def _key(self, namespace: str, recipe: PodRecipe) -> _Key:
+        pool = self.find(namespace, recipe)
+        return namespace, pool.name if pool else names.pool_name(recipe.key)
 
     def _pool_changed(self, pool: Pool) -> None:
         if pool.uid not in self._cache.pools:
@@ -148,7 +159,7 @@ class PoolController:
 
     async def _apply(self, key: _Key, wanted: PoolSpec) -> None:
         api, (namespace, name) = self._context.api, key
-        sizes = {field: value for field, value in wanted.dump().items() if field not in ("pod", "lineage")}
+        sizes = {part: value for part, value in wanted.dump().items() if part not in ("pod", "lineage")}
         metadata = {"annotations": {names.REQUESTED_ANNOTATION: json.dumps(sizes)}}
         pool = self._cache.pools.named(namespace, name)
         try:
@@ -174,6 +185,7 @@ class PoolController:
         context, now = self._context, datetime.now(UTC)
         members = tuple(map(context.links.observe, self._members(pool)))
         busy = self._cache.pods.find("busy", pool.namespace, pool.key)
+        memory.script.recall(pool.status)
         if any(map(_has_booted, members)):
             memory.last_failure = None
             if any((now - pod_state.pod.created).total_seconds() > _PROVEN_AFTER for pod_state in members):
@@ -188,7 +200,7 @@ class PoolController:
             busy=sum(not (pod.stopped or pod.delete_by) for pod in busy),
             proven=any(_has_booted(context.links.observe(pod)) for pod in busy),
             room=context.settings.max_warm_pods - len(idle) - self._creating,
-            refusal=self._refusal(pool),
+            refusal=self._refusal(pool) or memory.script.refusal,
             blocked_by=self._blocked_by(pool, memory),
             last_failure=memory.last_failure,
             superseded=any(self._supersedes(other, pool) for other in self._cache.pools),
@@ -218,6 +230,8 @@ class PoolController:
             return Diagnosis(
                 Reason.JARS_NOT_CACHED, "The next task, or `jvmpods warm`, brings this pool's JARs."
             )
+        if pool.spec and (unproven := memory.script.blocks(pool.spec.pod)):
+            return unproven
         if time.monotonic() < memory.retry_at:
             return memory.last_failure or Diagnosis(Reason.POOL_FILLING, "Backing off after a failure.")
         return None
@@ -265,6 +279,7 @@ def _has_booted(pod_state: PodState) -> bool:
 
 def _record_failure(memory: _Memory, last_failure: Diagnosis) -> None:
     memory.last_failure = last_failure
+    memory.script.note_failure(last_failure)
     memory.failures += 1
     first = 2 if last_failure.reason is Reason.POOL_MAX_AGE_SHORT else 1
     memory.retry_at = time.monotonic() + back_off(memory.failures, first, 300 if last_failure.final else 30)

@@ -31,6 +31,8 @@ class _Memory:
     """Losing these with the process costs a repeated request, nothing more."""
 
     first_seen: float
+    noted_phase: Phase
+    """The last that its pool knows of."""
     refusal: Diagnosis | None = None
     checked_generation: int | None = -1
     """Of the spec that `refusal` is about."""
@@ -78,6 +80,10 @@ class TaskController:
         if (task := self._cache.tasks.get(uid)) is None:
             return None
         memory = self._memory_of(task)
+        if task.spec and task.status.phase is not memory.noted_phase:
+            # Not after the write, whose reply may be lost.
+            memory.noted_phase = task.status.phase
+            self._pools.note_task(task.namespace, task.spec, task.status)
         watched = not task.status.phase.terminal or task.status.fenced_until
         if task.status.pod_uid and watched and self._pod_of(task) is None:
             # Only a live read may say that a pod is lost.
@@ -104,7 +110,7 @@ class TaskController:
         return 0.25 if plan.step in (Step.CREATE_POD, Step.CLAIM_POD) else plan.wake_in
 
     def _memory_of(self, task: Task) -> _Memory:
-        memory = self._memory.setdefault(task.uid, _Memory(time.monotonic()))
+        memory = self._memory.setdefault(task.uid, _Memory(time.monotonic(), task.status.phase))
         if task.spec and task.status.phase is Phase.PENDING and memory.checked_generation != task.generation:
             memory.refusal = check_recipe(task.spec.pod, task.namespace, self._context.settings)
             memory.checked_generation = task.generation

@@ -28,13 +28,13 @@ def diagnose_boot_exit(pod: Pod, report: SidecarReport, recipe: PodRecipe) -> Di
         f"The JVM in {pod} (image {pod.images.get(TASK_CONTAINER)}) exited with code {report.code} before it "
         "connected."
     )
+    if report.heap_exhausted:
+        cure = "Raise the memory limit in `resources`, and the heap if `jvm_args` sets it."
+        return Diagnosis(Reason.HEAP_EXHAUSTED, f"{message} {cure} {locate_output(report)}")
     output = report.detail
     hint = _exec_hint(output, recipe) if report.code in _CANNOT_EXECUTE else None
     if hint := hint or (_launcher_hint(output, recipe) if report.code else None):
         return Diagnosis(Reason.JVM_FAILED_TO_START, f"{message} {hint} {locate_output(report)}")
-    if _search(r"^Terminating due to java\.lang\.OutOfMemoryError", output):
-        hint = "Raise the memory limit in `resources`, and the heap if `jvm_args` sets it."
-        return Diagnosis(Reason.HEAP_EXHAUSTED, f"{message} {hint} {locate_output(report)}")
     hint = f"Check what {recipe.main_class} does before it serves." if not recipe.job else "Check `jvm_args`."
     if thrown := _search(_UNCAUGHT, output):
         message += " Its main threw an exception."

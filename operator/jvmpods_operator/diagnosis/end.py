@@ -10,6 +10,7 @@ from jvmpods_operator.diagnosis.evidence import (
     disruption,
     exit_report,
     heap_flag,
+    ignored_arguments,
     loss_hint,
     may_be_explained_later,
     memory_override,
@@ -44,7 +45,7 @@ def diagnose_end(pod_state: PodState, spec: TaskSpec, *, worker_gone: bool) -> D
         and _delivered(pod_state, report)
     ):
         return Diagnosis(Reason.COMPLETED, f"The JVM in {pod} exited with code 0.")
-    if diagnosis := oom_kill(pod, spec.pod, spec.instance):
+    if diagnosis := oom_kill(pod, spec.pod, spec.instance) or ignored_arguments(pod, report):
         return diagnosis
     if report and report.cause in _STOPPED_BY_SIDECAR:
         reason, why = _STOPPED_BY_SIDECAR[report.cause]
@@ -92,7 +93,7 @@ def _exited(pod_state: PodState, report: SidecarReport, spec: TaskSpec) -> Diagn
     if report.heap_exhausted:
         return Diagnosis(
             Reason.HEAP_EXHAUSTED,
-            f"The JVM in {pod} printed OutOfMemoryError and exited with code {report.code} (heap: "
+            f"The JVM in {pod} ran out of memory: an OutOfMemoryError killed one of its threads (heap: "
             f"{heap_flag(spec.pod)}). If `jvm_args` sets that, raise it. Otherwise the heap follows the "
             f"memory limit. If the error in the task log names another kind of memory, such as Metaspace, "
             f"raise that. {memory_override(pod, spec.instance)}",

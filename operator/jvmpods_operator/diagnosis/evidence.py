@@ -92,6 +92,18 @@ def passed_deadline(pod: Pod) -> str | None:
     )
 
 
+def ignored_arguments(pod: Pod, report: SidecarReport | None) -> Diagnosis | None:
+    if report is None or report.cause != Cause.ARGUMENTS_IGNORED:
+        return None
+    return Diagnosis(
+        Reason.ARGUMENTS_IGNORED,
+        f"The start script in {pod} did not pass its arguments on to java. `entrypoint` gets the whole java "
+        'command, and must end with `exec "$@"`. `java_executable` gets java\'s arguments, and must end with '
+        '`exec java "$@"`. To run the program that the script starts, name its `jar`, or its `classpath` and '
+        "`main_class`, instead. If the script only needs longer to get there, raise `task_startup_timeout`.",
+    )
+
+
 def heap_flag(recipe: PodRecipe) -> str:
     flags = [flag for flag in recipe.jvm_args if flag.startswith(("-Xmx", "-XX:MaxRAM", "-XX:MaxHeapSize"))]
     return flags[-1] if flags else "the JVM's default"

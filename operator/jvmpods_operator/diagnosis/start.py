@@ -13,6 +13,7 @@ from jvmpods_operator.diagnosis.evidence import (
     KILLED,
     disruption,
     exit_report,
+    ignored_arguments,
     loss_hint,
     may_be_explained_later,
     node_not_ready,
@@ -39,7 +40,7 @@ def diagnose_start(pod_state: PodState, recipe: PodRecipe, now: datetime) -> Dia
     if diagnosis := _cannot_start(pod) or oom_kill(pod, recipe, None):
         return diagnosis
     if report := exit_report(pod_state):
-        return _failed_boot(pod_state, report, recipe)
+        return ignored_arguments(pod, report) or _failed_boot(pod_state, report, recipe)
     if diagnosis := sidecar_loss(pod_state):
         return diagnosis
     if pod.stopped:
