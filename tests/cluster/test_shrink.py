@@ -39,7 +39,9 @@ def shrunk(cluster, release, request):
         sizes = {"task": task, "sidecar": sidecar}
         spec["containers"] = [{"name": key, "image": "x", "resources": size} for key, size in sizes.items()]
         spec |= {"restartPolicy": "Never", "schedulerName": "none"}
-        cluster.create({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}, namespace)
+        cluster.create(
+            {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}, namespace
+        )
         states = [
             {"name": "sidecar", "state": {"running": {}}, "resources": sidecar if node_can else None},
             {"name": "task", "state": {"terminated": {"exitCode": 0}}},

@@ -22,6 +22,8 @@ def test_a_failed_boot_is_quoted_only_in_the_task_log_and_without_a_secrets_valu
     (failed,), (pod,) = site.jvm_tasks_of(task), site.pods_of(task)
     about = f"involvedObject.uid={failed['metadata']['uid']},type=Warning"
     events = wait_for(lambda: site.cluster.list("Event", site.namespace, fields=about), "the Event")
-    logs = [site.cluster.pod_log(site.namespace, pod["metadata"]["name"], name) for name in ("task", "sidecar")]
+    logs = [
+        site.cluster.pod_log(site.namespace, pod["metadata"]["name"], name) for name in ("task", "sidecar")
+    ]
     public = json.dumps([failed, pod, events, logs, site.release.operator_log()])
     assert [words for words in ("hunter2", "Picked up", "Could not find") if words in public] == []

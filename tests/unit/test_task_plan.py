@@ -224,7 +224,9 @@ def test_a_deeply_nested_template_gets_a_reason(depth):
 @pytest.mark.parametrize(
     ("annotations", "reason"), [({names.HEARTBEAT_ANNOTATION: "1"}, "OutputWaiting"), ({}, "Abandoned")]
 )
-def test_a_running_job_with_much_output_outlasts_detach_timeout_only_if_a_trigger_watched_it(annotations, reason):
+def test_a_running_job_with_much_output_outlasts_detach_timeout_only_if_a_trigger_watched_it(
+    annotations, reason
+):
     status = {**RUNNING, "reason": "OutputWaiting", "since": at(-4000), "detachTimeoutSeconds": 3600}
     found, worker = pod_state(link(used=True, output_waiting=True)), WorkerLink(silent_for=4000)
     known = facts(pod_state=found, worker=worker, keep_result=86400)
