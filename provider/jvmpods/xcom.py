@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import re
 from typing import Any, NoReturn
 
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_link.protocol.constants import MAX_XCOM_SIZE, XCOM_DIR
+
+_TOKEN = r'(?P<text>"(?:[^"\\]++|\\.)*+")(?P<colon>\s*:)?|(?P<number>-?\d[-+.\deE]*)|[\[\]{}]|NaN|Infinity'
+_DEEPEST = 100
+"""MySQL's limit, which is below those of Airflow's own code."""
+_NUMBERS = range(-(2**63), 2**64)
+"""What a task and its supervisor can send each other. Postgres returns any larger float as an integer."""
 
 
 def read_xcom(content: bytes | bytearray) -> Any:
@@ -17,18 +25,77 @@ def read_xcom(content: bytes | bytearray) -> Any:
         )
     if content.startswith(b"cat: "):
         _refuse(f"cannot be read ({content.decode(errors='replace').strip()}). Write it as a plain file")
+    if not content.strip():
+        return None
     try:
-        return json.loads(content, parse_constant=_not_json) if content.strip() else None
+        text = content.decode(json.detect_encoding(content))
+        _check_storable(text)
+        return json.loads(text)
     except json.JSONDecodeError as error:
-        _refuse(f"is not valid JSON, at line {error.lineno}, column {error.colno}: {error.msg}")
+        problem = "has what Airflow cannot store" if isinstance(error, _Unstorable) else "is not valid JSON"
+        _refuse(f"{problem}, at line {error.lineno}, column {error.colno}: {error.msg}")
     except UnicodeDecodeError as error:
         _refuse(f"is not UTF-8, at byte {error.start}. Write it in that encoding")
-    except (RecursionError, ValueError) as error:
-        _refuse(f"cannot be an XCom: {error}")
 
 
-def _not_json(name: str) -> NoReturn:
-    raise ValueError(f"JSON has no {name}. Write null or a string instead")
+class _Unstorable(json.JSONDecodeError):
+    pass
+
+
+def _check_storable(text: str) -> None:
+    """Goes by the text, since the parsed value has neither positions nor what parsing has lost."""
+    # Only for its syntax errors. The loop finds the place that is too deep.
+    with contextlib.suppress(RecursionError):
+        json.loads(text, parse_int=len)
+    keys_by_depth: list[set[str]] = []
+    for token in re.finditer(_TOKEN, text):
+        problem = None
+        if token["text"]:
+            value = json.loads(token["text"]) if "\\" in token["text"] else token["text"][1:-1]
+            problem = _problem_of_text(value) if "\\u" in token["text"] else None
+            if token["colon"]:
+                problem = problem or _problem_of_key(value, keys_by_depth[-1])
+                keys_by_depth[-1].add(value)
+        elif token["number"]:
+            problem = _problem_of_number(token["number"])
+        elif token[0] in "[{":
+            keys_by_depth.append(set())
+            if len(keys_by_depth) > _DEEPEST:
+                problem = f"maps and lists are nested more than {_DEEPEST} deep. Flatten them"
+        elif token[0] in "]}":
+            keys_by_depth.pop()
+        else:
+            problem = f"JSON has no {token[0]}. Write null or a string instead"
+        if problem:
+            raise _Unstorable(problem, text, token.start())
+
+
+def _problem_of_text(value: str) -> str | None:
+    if "\0" in value:
+        return "a string has the character NUL, which Postgres refuses. Remove it, or use Base64"
+    if re.search("[\ud800-\udfff]", value):
+        return "a string has half of a surrogate pair. Cut strings between characters, or use Base64"
+    return None
+
+
+def _problem_of_key(key: str, earlier: set[str]) -> str | None:
+    if key in earlier:
+        return "a key appears twice in one map, and one value would be lost. Remove one of them"
+    if key in ("__classname__", "__id__"):
+        return f"Airflow keeps the key {key} for its own objects. Rename it"
+    if {"__type": "__var", "__var": "__type"}.get(key) in earlier:
+        return "Airflow takes a map with __type and __var for one of its own objects. Rename one of them"
+    return None
+
+
+def _problem_of_number(digits: str) -> str | None:
+    # `int` refuses thousands of digits.
+    number = int(digits) if len(digits) < 30 and digits.lstrip("-").isdigit() else float(digits)
+    if not _NUMBERS.start <= number < _NUMBERS.stop:
+        return "a number is past the range of 64-bit integers. Write it as a string"
+    if number == 0 and re.match(r"[-0.]*[1-9]", digits):
+        return "a number is so small that it would become 0. Write it as a string"
+    return None
 
 
 def _refuse(problem: str) -> NoReturn:
