@@ -39,9 +39,12 @@ def test_the_file_sizes_a_stub_task_and_a_mistake_fails_only_its_own_bundle(site
     assert "jvmpods.yaml, line 2" in errors["probe.jar"]
 
 
-def test_a_worker_that_cannot_reach_the_bundle_still_runs_jars_root(site):
-    task = site.run(bundle_name="elsewhere", jars_root=site.bundle)
-    assert "this try runs without it" in task.text()
+def test_a_try_that_cannot_look_for_the_file_is_retried_and_gets_no_pod(site, tmp_path):
+    worker = site.worker(bundle={"absent": tmp_path / "absent", "empty": tmp_path}, jars_root=site.bundle)
+    for bundle in ("unknown", "absent", "empty"):
+        task = worker.start([], bundle_name=bundle, dag_rel_path="sales.py", retries_left=True)
+        assert_failed(task, "JarUnavailable", "jvmpods.yaml", retried=True)
+        assert not site.jvm_tasks_of(task)
 
 
 @pytest.mark.slow

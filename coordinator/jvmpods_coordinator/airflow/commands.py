@@ -36,19 +36,19 @@ def prepared_task(
             except (LaunchError, *installed.LOOKUP_ERRORS) as error:
                 if not jars_elsewhere:
                     raise
-                own = None
-                log.warning(
-                    f"If the Dag's bundle has a {bundle_file.NAME}, this try runs without it. {error}"
-                )
+                why = error.diagnosis.message if isinstance(error, LaunchError) else str(error)
+                raise bundle_file.unreachable(why) from None
+            if jars_elsewhere:
+                bundle_file.require_fetched(own.path, dag_rel_path)
             jar = dag_rel_path if native else None
             context = MatchContext(bundle_info.name, what.dag_id, what.task_id, what.queue, jar)
-            config = resolve_config(kwargs, context, bundle_root=own.path if own else None)
-            if own and native:
+            config = resolve_config(kwargs, context, bundle_root=own.path)
+            if native:
                 if changes_native_command(config.settings, path := own.path / dag_rel_path):
                     command = _chosen_command(config, [own.path], own.name, log.warning, path)
                 else:
                     command = installed.native_command(what, own, dag_rel_path, config.settings.main_class)
-            elif own and not jars_elsewhere:
+            elif not jars_elsewhere:
                 command = stub_command(config, [own.path], own.name, log.warning)
             elif name := kwargs.task_handler_bundle_name:
                 handlers = stack.enter_context(locked_bundle(BundleInfo(name=name), log))

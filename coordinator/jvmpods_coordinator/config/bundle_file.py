@@ -7,7 +7,7 @@ import posixpath
 from pathlib import Path
 
 from jvmpods_api.reasons import LaunchError, Reason
-from jvmpods_coordinator.config.documents import read_map
+from jvmpods_coordinator.config.documents import MAX_FILE_SIZE, parse_map
 from jvmpods_coordinator.config.origins import Layer
 
 NAME = "jvmpods.yaml"
@@ -18,21 +18,34 @@ FILES_DIR = "/dag-bundle"
 def read(root: Path) -> Layer | None:
     """Check the whole file, so that a mistake does not wait for the one task that it concerns."""
     path = root / NAME
-    if not os.path.lexists(path):
+    if (text := _content(path, root)) is None:
         if os.path.lexists(misnamed := path.with_suffix(".yml")):
             raise LaunchError(Reason.INVALID_CONFIG, f"{misnamed} is not read. Rename it to {NAME}.")
         return None
-    if not is_inside(path, root):
-        message = f"{path} is a link to a file outside the bundle. Put the file itself there."
-        raise LaunchError(Reason.INVALID_CONFIG, message)
     # Late, so that a bundle without the file does not pay for building its models.
     from jvmpods_coordinator.config.bundle_schema import validate_file
 
-    document, text = read_map(str(path), "the bundle's"), path.read_bytes()
+    document = parse_map(text, str(path), "the bundle's")
     layer = Layer(validate_file(path, document, text), NAME, root, text)
     for part in (layer, *map(layer.override, range(len(layer.overrides)))):
         _check_paths(part, root)
     return layer
+
+
+def require_fetched(root: Path, dag_rel_path: str) -> None:
+    """For a task that needs nothing else from its bundle. A folder that lacks the Dag is no copy of that."""
+    dag_file = Path(dag_rel_path)
+    # A Dag may be inside an archive.
+    if not any(os.path.isfile(root / path) for path in (Path(NAME), dag_file, *dag_file.parents)):
+        raise unreachable(f"{root} does not have the Dag's file {dag_rel_path}")
+
+
+def unreachable(why: str) -> LaunchError:
+    return LaunchError(
+        Reason.JAR_UNAVAILABLE,
+        f"Cannot tell what the Dag bundle's {NAME} sets, if it has one: {why.rstrip('.')}. "
+        "If this lasts, mount or configure that bundle here as for Python tasks, even with `jars_root`.",
+    )
 
 
 def is_inside(path: str | Path, root: Path) -> bool:
@@ -41,6 +54,25 @@ def is_inside(path: str | Path, root: Path) -> bool:
 
 def place_files(paths: list[str], root: Path) -> dict[str, str]:
     return {posixpath.normpath(f"{FILES_DIR}/{path}"): str(root / path) for path in paths}
+
+
+def _content(path: Path, root: Path) -> bytes | None:
+    """Return None only if the bundle is there, and has no such file."""
+    try:
+        try:
+            os.lstat(path)
+        except FileNotFoundError:
+            os.stat(root)
+            return None
+        if not is_inside(path, root):
+            message = f"{path} is a link to a file outside the bundle. Put the file itself there."
+            raise LaunchError(Reason.INVALID_CONFIG, message)
+        with open(path, "rb") as file:
+            return file.read(MAX_FILE_SIZE + 1)
+    except IsADirectoryError:
+        raise LaunchError(Reason.INVALID_CONFIG, f"{path} is a folder. Make it a file.") from None
+    except OSError as error:
+        raise unreachable(f"{error.filename or path}: {error.strerror}") from None
 
 
 def _check_paths(layer: Layer, root: Path) -> None:
@@ -65,4 +97,4 @@ def _check_paths(layer: Layer, root: Path) -> None:
         _ = layer.templates
     except LaunchError as error:
         message = f"{root}/{layer.where('pod_template')}: {error.diagnosis.message}"
-        raise LaunchError(Reason.INVALID_CONFIG, message) from None
+        raise LaunchError(error.diagnosis.reason, message) from None

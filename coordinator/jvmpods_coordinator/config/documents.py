@@ -7,6 +7,7 @@ would hand the JVM `1.1`, `493` and `False`, and its BaseLoader would turn a tem
 from __future__ import annotations
 
 import contextlib
+import errno
 import json
 import re
 from typing import Any
@@ -17,6 +18,7 @@ from jvmpods_api.reasons import LaunchError, Reason
 
 MAX_FILE_SIZE = 1024 * 1024
 _MAX_NODES = 100_000
+_MISTAKES = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG)
 _HINTS = [
     (r"^```", "Remove the Markdown fence."),
     (r"^ *\t", "Indent YAML with spaces, not tabs."),
@@ -59,18 +61,27 @@ def as_json(value: Any) -> Any:
     return value
 
 
+def reason_for(error: OSError) -> Reason:
+    """A wrong path stays wrong, but a volume that fails may answer the next try."""
+    return Reason.INVALID_CONFIG if error.errno in _MISTAKES else Reason.JAR_UNAVAILABLE
+
+
 def read_map(path: str, what: str) -> dict[str, Any]:
     """`what` names the file's part in an error, such as `pod_template`."""
     try:
         with open(path, "rb") as file:
-            data = file.read(MAX_FILE_SIZE + 1)
+            return parse_map(file.read(MAX_FILE_SIZE + 1), path, what)
+    except OSError as error:
+        raise LaunchError(reason_for(error), f"Cannot read {what} {path}: {error.strerror}.") from None
+
+
+def parse_map(data: bytes, path: str, what: str) -> dict[str, Any]:
+    try:
         if len(data) > MAX_FILE_SIZE:
             raise ValueError(f"it is larger than the limit of {MAX_FILE_SIZE:,} bytes")
         document = _parse(data)
         if not isinstance(document, dict):
             raise ValueError("it must hold one YAML or JSON map, such as `key: value`")
-    except OSError as error:
-        raise LaunchError(Reason.INVALID_CONFIG, f"Cannot read {what} {path}: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         message = f"byte {error.start} is not UTF-8. Save the file as UTF-8."
         raise LaunchError(Reason.INVALID_CONFIG, f"Cannot read {what} {path}: {message}") from None

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from jvmpods_api.reasons import LaunchError, Reason
+from jvmpods_coordinator.config.documents import reason_for
 
 MAX_TOTAL_SIZE = 128 * 1024
 """They travel as annotations, of which Kubernetes allows a pod 256 KiB."""
@@ -29,9 +30,8 @@ def read_files(paths: Mapping[str, str]) -> dict[str, str]:
                 raise LaunchError(Reason.INVALID_CONFIG, f"{message} {_USE_A_VOLUME}")
             texts[in_pod] = data.decode()
         except OSError as error:
-            raise LaunchError(
-                Reason.INVALID_CONFIG, f"Cannot read {path} of `files`: {error.strerror}."
-            ) from None
+            message = f"Cannot read {path} of `files`: {error.strerror}."
+            raise LaunchError(reason_for(error), message) from None
         except UnicodeDecodeError:
             message = f"{path} of `files` is not UTF-8 text. {_USE_A_VOLUME}"
             raise LaunchError(Reason.INVALID_CONFIG, message) from None

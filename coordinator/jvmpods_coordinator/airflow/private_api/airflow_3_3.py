@@ -51,14 +51,14 @@ def as_launch_error(prefix: str) -> Iterator[None]:
 
 
 def resolve_bundle(info: BundleInfo, logger: FilteringBoundLogger) -> BaseDagBundle:
-    # Late, since it brings in SQLAlchemy, and `jars_root` needs no bundle.
+    # Late, since it brings in SQLAlchemy, which only a task needs.
     from airflow.dag_processing.bundles.manager import DagBundlesManager
 
     try:
         bundle = DagBundlesManager().get_bundle(info.name, info.version)
         bundle.initialize()
     except Exception as error:
-        message = f"Cannot read the Dag bundle {info.name!r}: {error}. Mend it, or set `jars_root`."
+        message = f"Cannot read the Dag bundle {info.name!r}: {error}."
         raise LaunchError(Reason.JAR_UNAVAILABLE, message) from None
     return bundle
 
