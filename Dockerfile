@@ -5,12 +5,16 @@ ARG BASE_IMAGE=python:3.13-slim
 FROM ${BASE_IMAGE} AS dependencies
 ARG PIP_INDEX_URL
 # Debian's static BusyBox runs its own applets without a PATH, which an image with no shell needs.
+# nss_wrapper gives a task's user a passwd entry where the C library cannot ask the sidecar for one.
 RUN apt-get update \
     && cd /tmp \
-    && apt-get download busybox-static \
+    && apt-get download busybox-static libnss-wrapper \
     && dpkg-deb --extract busybox-static_*.deb busybox \
     && install -D "$(find busybox -type f -path '*/bin/busybox')" /out/busybox \
     && install -m 644 busybox/usr/share/doc/busybox-static/copyright /out/busybox.copyright \
+    && dpkg-deb --extract libnss-wrapper_*.deb nss \
+    && install "$(find nss -type f -name 'libnss_wrapper.so*')" /out/libnss_wrapper.so \
+    && install -m 644 nss/usr/share/doc/libnss-wrapper/copyright /out/libnss_wrapper.copyright \
     && rm -rf /var/lib/apt/lists/*
 COPY pyproject.toml requirements-dev.txt /src/
 # The lock file is only a constraint: the image gets the versions that the tests ran, and no Airflow.

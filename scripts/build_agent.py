@@ -11,11 +11,11 @@ from pathlib import Path
 FOLDER = Path(__file__).resolve().parents[1] / "link" / "jvmpods_link" / "sidecar" / "agent"
 # Without inline concatenation, the first `+` of two strings would cost a JVM's start some 20 ms.
 _OPTIONS = ("--release", "11", "-XDstringConcat=inline", "-encoding", "UTF-8")
-_MANIFEST = b"Manifest-Version: 1.0\r\nPremain-Class: dev.jvmpods.Preload\r\n\r\n"
+_MANIFEST = b"Manifest-Version: 1.0\r\nPremain-Class: dev.jvmpods.Agent\r\n\r\n"
 
 
 def build(javac: str | Path, folder: Path = FOLDER) -> None:
-    """The warm pods' agent, and the same classes for the boot class path."""
+    """The agent, and the same classes for the boot class path."""
     with tempfile.TemporaryDirectory() as scratch:
         subprocess.run([javac, *_OPTIONS, "-d", scratch, *sorted(folder.glob("*.java"))], check=True)
         paths = sorted(Path(scratch).rglob("*.class"))

@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import build_agent
@@ -27,6 +28,10 @@ PROGRAMS = [
     "shellcheck==0.11.0",
 ]
 OTHER_JDKS = {11: "openjdk=11", 17: "openjdk==17.0.18", 25: "openjdk=25"}
+FROM_DEBIAN = {
+    "busybox-static": ("**/bin/busybox", "busybox"),
+    "libnss-wrapper": ("**/libnss_wrapper.so*", "libnss_wrapper.so"),
+}
 
 
 async def install(specs: list[str], prefix: Path) -> Path:
@@ -85,19 +90,19 @@ def provide_jdk(version: int) -> None:
     step(f"Finding or installing JDK {version}", provide, stamp=stamp, inputs=OTHER_JDKS[version])
 
 
-def provide_busybox() -> None:
-    """conda-forge has none, but apt can download and unpack one without root."""
+def unpack(package: str, pattern: str, name: str) -> None:
+    """Take one file of Debian's, as the image does. apt can download and unpack it without root."""
     with tempfile.TemporaryDirectory() as folder:
         try:
             quietly = {"cwd": folder, "check": True, "capture_output": True}
-            subprocess.run(["apt-get", "download", "busybox-static"], **quietly)
+            subprocess.run(["apt-get", "download", package], **quietly)
             subprocess.run(["dpkg-deb", "--extract", *os.listdir(folder), "."], **quietly)
         except (OSError, subprocess.CalledProcessError):
-            print("    apt has none here, so the tests of images with no shell will be skipped")
+            print("    apt has none here, so the tests that need it will be skipped")
             return
         # Not written in place: a running cluster may be executing the old one.
-        shutil.copy(next(Path(folder).glob("**/bin/busybox")), TOOLS / "busybox.new")
-        (TOOLS / "busybox.new").replace(TOOLS / "busybox")
+        shutil.copy(next(Path(folder).glob(pattern)), TOOLS / f"{name}.new")
+        (TOOLS / f"{name}.new").replace(TOOLS / name)
 
 
 def provide_agent() -> None:
@@ -122,9 +127,9 @@ def main() -> None:
     )
     provide_jdk(17)
     provide_agent()
-    step(
-        "Unpacking a static BusyBox", provide_busybox, stamp=TOOLS / ".busybox.stamp", inputs="busybox-static"
-    )
+    for package, (pattern, name) in FROM_DEBIAN.items():
+        stamp = TOOLS / f".{name}.stamp"
+        step(f"Unpacking {package}", partial(unpack, package, pattern, name), stamp=stamp, inputs=package)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from devenv import images
-from devenv.tools import ROOT, busybox, java_home
+from devenv.tools import ROOT, TOOLS, busybox, java_home
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _LIBRARIES = ("/usr/lib", "/usr/lib64", "/lib", "/lib64", "/etc/ld.so.cache", "/usr/share/zoneinfo")
@@ -83,4 +83,6 @@ def operator_image(checkout: Path) -> Image:
         image.borrow(link.parent)
     if shell := busybox():
         image.binds["/usr/local/lib/jvmpods/busybox"] = shell
+    if (library := TOOLS / "libnss_wrapper.so").exists():
+        image.binds["/usr/local/lib/jvmpods/libnss_wrapper.so"] = library
     return image

@@ -10,6 +10,7 @@ import ssl
 from aiohttp import web
 
 from jvmpods_api.kube.credentials import Credentials
+from jvmpods_operator.controllers.archive_pods import ArchivePodController
 from jvmpods_operator.controllers.context import Context
 from jvmpods_operator.controllers.events import Events
 from jvmpods_operator.controllers.pod_writer import PodWriter
@@ -61,6 +62,7 @@ class Operator:
         pods = PodWriter(api, cache, settings.pods, self._archives if settings.class_archives else None)
         context = Context(settings, api, cache, pods, self._links, jars, self._events, self._active)
         self._pools = PoolController(context)
+        self._archive_pods = ArchivePodController(context, self._archives)
         self._tasks = TaskController(context, self._pools, self._ca_rotator)
 
     async def run(self) -> None:
@@ -126,6 +128,7 @@ class Operator:
         self._election.on_new_holder = holder_changed
         self._election.on_new_term = term_began
         self._routes.on_answered = listener.proven
+        self._routes.recipe_to_archive = self._archives.recipe_of
         self._routes.on_upload = self._pools.wake_all
         self._ca_rotator.on_change = self._tasks.wake_all
         self._links.on_task_change = self._tasks.wake
@@ -165,6 +168,7 @@ class Operator:
                 self._links.restart_clocks()
                 self._tasks.wake_all()
                 self._pools.wake_all()
+                self._archive_pods.wake()
 
     async def _catch_up(self) -> None:
         await self._ca_rotator.refresh()

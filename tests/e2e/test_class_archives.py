@@ -33,7 +33,7 @@ def made(site):
 def first_of_its_recipe(site, start):
     before, task = made(site), start()
     assert not start_record(task.wait())["class_archive"]
-    wait_for(lambda: made(site) == before + 1, "the archive")
+    wait_for(lambda: made(site) == before + 1, "the archive", 120)
     site.wait_until_gone(task)
     return task
 
@@ -146,7 +146,7 @@ def test_without_one_the_jvm_gets_no_flag_of_ours_for_it(module_site, version, k
     module_site.wait_until_gone(task)
 
 
-def test_the_pod_that_makes_one_ends_the_tasks_children_as_any_other(module_site):
+def test_the_pod_that_lists_its_classes_ends_the_tasks_children_as_any_other(module_site):
     script = [steps.spawn(["sh", "-c", "trap '' TERM; sleep 3600"]), steps.report("jvm_args")]
     task = first_of_its_recipe(module_site, lambda: module_site.start(script, env={"RECIPE": "children"}))
     assert any("DumpLoadedClassList" in flag for flag in task.xcoms["jvm_args"])

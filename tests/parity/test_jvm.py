@@ -4,7 +4,8 @@ from devenv.probe import steps
 from devenv.site import QUICK_JVM
 from tests.parity.comparison import SIDES, Pair
 
-OUR_FLAGS = ["-XX:+ExitOnOutOfMemoryError", "-Xlog:gc,gc+exit*:file=/jvmpods/run/gc:none:filecount=0"]
+GC_LOG = "-Xlog:gc,gc+exit*:file=/jvmpods/run/gc:none:filecount=0"
+AGENT = "-agentlib:instrument=/jvmpods/run/preload.jar=0,/jvmpods/run"
 
 
 def test_jvm_args_arrive_as_typed(both):
@@ -21,7 +22,7 @@ def test_jvm_args_arrive_as_typed(both):
     stock, pod = both.start([steps.report("jvm_args")], kwargs={"jvm_args": arguments}).results()
 
     assert stock.xcoms["jvm_args"] == [*QUICK_JVM, *arguments]
-    assert pod.xcoms["jvm_args"] == [*OUR_FLAGS, *QUICK_JVM, *arguments]
+    assert pod.xcoms["jvm_args"] == [GC_LOG, *QUICK_JVM, *arguments, AGENT]
 
 
 def test_two_queues_lead_to_java_17_and_21(both, coordinators, probe_on_volume):
@@ -45,7 +46,7 @@ def test_a_workers_variable_moves_to_env_and_output_from_before_the_task_arrives
     stock, pod = both.start([steps.report("jvm_args")], env=env, pod_kwargs={"env": env}).results()
 
     assert stock.xcoms["jvm_args"] == ["-Dgreeting=hello", *QUICK_JVM]
-    assert pod.xcoms["jvm_args"] == ["-Dgreeting=hello", *OUR_FLAGS, *QUICK_JVM]
+    assert pod.xcoms["jvm_args"] == ["-Dgreeting=hello", GC_LOG, *QUICK_JVM, AGENT]
     assert pod.log == stock.log
     assert pod.lines("task.stderr") == [("error", "Picked up JAVA_TOOL_OPTIONS: -Dgreeting=hello")]
 

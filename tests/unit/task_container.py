@@ -34,6 +34,12 @@ def as_pid_1(*options):
     return [program("bwrap"), *sandbox, "--proc", "/proc", *options]
 
 
+def script(path, text):
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
+
+
 def job_input(args=(), properties=(), env=None):
     entries = [*(f"A{each}" for each in args), *(f"D{each}" for each in properties)]
     entries += [f"E{name}={value}" for name, value in (env or {}).items()]

@@ -10,6 +10,7 @@ from devenv.java import compile_classes, write_jar
 from devenv.tools import java_home
 from jvmpods_api.models import Jar, JarVolume
 from jvmpods_api.pod.classpath import place_jars
+from jvmpods_link.protocol.class_list import names_in
 from jvmpods_link.sidecar.archive_flags import ArchiveFacts, ArchiveFlags
 from jvmpods_link.sidecar.command import Facts, JobInput, Recipe, all_options
 from jvmpods_link.sidecar.jars import place_our_jars, sent_entries
@@ -23,11 +24,19 @@ MOUNT = "9 8 0:1 / / ro - overlay overlay rw,lowerdir={},upperdir={}\n"
 
 
 def describe(
-    *flags, version=21, folder="/run", classpath="/a.jar", options="", jars=(), mount="", base="7 8"
+    *flags,
+    version=21,
+    folder="/run",
+    classpath="/a.jar",
+    options="",
+    jars=(),
+    mount="",
+    base="7 8",
+    linked=(),
 ):
     recipe = Recipe([], "java", classpath, list(flags), "app.Main", False, 0, str(folder))
     facts = Facts({"JAVA_TOOL_OPTIONS": options}, {}, "/jdk", {})
-    return recipe, facts, ArchiveFacts(f'JAVA_VERSION="{version}.0.1"\n', mount, base, list(jars))
+    return recipe, facts, ArchiveFacts(f'JAVA_VERSION="{version}.0.1"\n', mount, base, list(jars), linked)
 
 
 def runtime(*flags, **details):
@@ -67,6 +76,7 @@ def test_making_runs_no_user_code_and_an_archive_that_does_not_fit_prints_nothin
     )
     assert loaded_from() == "jar"
     assert java(*described.to_record(), *usual) == "initialised\nmain\n"
+    (tmp_path / "classes.lst").write_bytes(names_in((tmp_path / "classes.lst").read_bytes()))
     assert "initialised" not in java(*described.maker().argv[1:])
     assert loaded_from() == "archive"
 
@@ -98,10 +108,34 @@ def test_making_runs_no_user_code_and_an_archive_that_does_not_fit_prints_nothin
         describe("-Djava.system.class.loader=Own"),
         describe(options="-Xshare:off"),
         describe(classpath="/app:/a.jar", jars=["4096 1 2 directory:/app"]),
+        describe(linked=["/config"], jars=["4096 1 2 directory:/config"]),
     ],
 )
 def test_some_jvms_and_flags_rule_an_archive_out(unsuitable):
     assert not suits(unsuitable)
+
+
+def test_the_linked_paths_are_all_that_manifests_and_indexes_lead_to(tmp_path):
+    place_our_jars(tmp_path)
+    jar = write_jar(tmp_path / "app/a.jar", {}, "Class-Path: ../b%20c+.jar absent.jar a.jar config/\n")
+    index = {"META-INF/INDEX.LIST": "JarIndex-Version: 1.0\n\nindexed.jar\napp\n"}
+    write_jar(tmp_path / "b c+.jar", index, "Class-Path: /abs/d.jar app/a.jar /jvmpods/jars/sent.jar\n")
+    finder = runtime(folder=tmp_path, classpath=str(jar)).linked_paths_finder()
+    subprocess.run([java_home() / "bin/java", *finder.argv[1:]], check=True)
+    names = ["b c+.jar", "app/absent.jar", "app/config", "/abs/d.jar", "indexed.jar"]
+    assert (tmp_path / "linked-paths").read_text().splitlines() == [str(tmp_path / name) for name in names]
+
+
+@pytest.mark.parametrize(("listed", "made"), [("Injector", False), ("Loader", True)])
+def test_none_is_made_for_a_program_that_asks_anothers_loader_what_it_has_loaded(tmp_path, listed, made):
+    source = """class Injector { Object ask() throws Exception {
+      return ClassLoader.class.getDeclaredMethod("findLoadedClass", String.class); } }
+    class Loader extends ClassLoader { Object ask() { return findLoadedClass("a"); } }"""
+    place_our_jars(tmp_path)
+    jar = write_jar(tmp_path / "a.jar", compile_classes(source))
+    (tmp_path / "classes.lst").write_text(f"java/lang/ClassLoader\n{listed}\n")
+    maker = runtime(folder=tmp_path, classpath=str(jar)).maker()
+    assert (subprocess.run([java_home() / "bin/java", *maker.argv[1:]]).returncode == 0) == made
 
 
 def test_the_usual_flags_and_an_agent_do_not():
@@ -115,6 +149,9 @@ def test_the_usual_flags_and_an_agent_do_not():
         (JobInput(env={"JAVA_TOOL_OPTIONS": "-XX:ArchiveClassesAtExit=/own.jsa"}), False),
         (JobInput(env={"JDK_JAVA_OPTIONS": "-Xshare:on"}), False),
         (JobInput(properties=["java.system.class.loader=Own"]), False),
+        (JobInput(properties=["jdk.util.jar.version=11"]), False),
+        (JobInput(properties=["java.class.path=/other.jar"]), False),
+        (JobInput(properties=["jdk.net.URLClassPath.enableJarIndex=true"]), False),
     ],
 )
 def test_a_jobs_own_input_may_rule_it_out_too(job, suited):

@@ -1,10 +1,12 @@
-"""Which pod gets a class-data archive, and which makes one."""
+"""Which pod gets a class-data archive, which lists classes for one, and which makes it."""
 
 import pytest
 
 from devenv import views
 from devenv.jvm_tasks import manifest
+from jvmpods_api import names
 from jvmpods_api.models import PodRecipe
+from jvmpods_link.protocol.class_list import is_class_list
 from jvmpods_link.protocol.constants import ArchiveMode
 from jvmpods_operator.kube.cache import Cache
 from jvmpods_operator.plan.class_archive import can_have_archive
@@ -24,20 +26,29 @@ class Operator:
     def has(self, namespace, sha256):
         return (namespace, sha256) in self.stored
 
-    def pod(self, *, namespace="n", recipe=views.RECIPE, may_make=True, node="a", image="java:21", digest=""):
+    def pod(self, *, namespace="n", recipe=views.RECIPE, may_list=True, node="a", image="java:21", digest=""):
         self.pods += 1
         name = f"pod-{self.pods}"
-        self.mode = self.archives.offer(namespace, name, recipe, may_make=may_make)
+        self.mode = self.archives.offer(namespace, name, recipe, may_list=may_list)
+        return self.put(name, node, image, digest, namespace=namespace)
+
+    def put(self, name, node="a", image="java:21", digest="registry/java@sha256:1", **metadata):
         return self.cache.pods.put(
             {
-                "metadata": views.metadata(name, namespace=namespace),
+                "metadata": views.metadata(name, **metadata),
                 "spec": {"nodeName": node, "containers": [{"name": "task", "image": image}]},
                 "status": {"containerStatuses": [{"name": "task", "imageID": digest}]},
             }
         )
 
+    def order(self):
+        self.archives.take_list(self.pod(), views.RECIPE, "list")
+        (order,) = self.archives.orders()
+        order.started = True
+        return order
+
     def make(self):
-        self.archives.add(self.pod(digest="registry/java@sha256:1"), RUNTIME, "archive")
+        self.archives.add(self.put(self.order().pod_name), RUNTIME, "archive")
         self.stored.add(("n", "archive"))
 
 
@@ -52,7 +63,7 @@ def clock(monkeypatch):
     ("pod", "runtime", "served"),
     [
         ({}, RUNTIME, True),
-        ({"may_make": False}, RUNTIME, True),
+        ({"may_list": False}, RUNTIME, True),
         ({"node": "b", "image": "java@sha256:1"}, Runtime("others", "inputs"), True),
         ({"node": "b", "digest": "mirror/java@sha256:1"}, Runtime("others", "inputs"), True),
         ({"node": "b"}, RUNTIME, False),
@@ -75,7 +86,7 @@ def test_the_first_pod_on_a_node_tells_the_digest_for_the_next(clock):
     operator.make()
     clock[0] += 3600
     first = operator.pod(node="b")
-    assert (operator.archives.find(first, RUNTIME), operator.archives.is_maker(first)) == (None, False)
+    assert (operator.archives.find(first, RUNTIME), operator.archives.is_lister(first)) == (None, False)
     status = {"containerStatuses": [{"name": "task", "imageID": "registry/java@sha256:1"}]}
     spec = {"nodeName": "b", "containers": [{"name": "task", "image": "java:21"}]}
     operator.cache.pods.put(
@@ -84,24 +95,42 @@ def test_the_first_pod_on_a_node_tells_the_digest_for_the_next(clock):
     assert operator.archives.find(operator.pod(node="b"), RUNTIME) == "archive"
 
 
-def test_makers_that_bring_nothing_are_chosen_ever_more_seldom(clock):
+def test_listers_that_bring_nothing_are_chosen_ever_more_seldom(clock):
     operator, chosen_at = Operator(), []
     for second in range(0, 120, 5):
         clock[0] = second
         operator.pod()
-        chosen_at += [second] if operator.mode is ArchiveMode.MAKE else []
+        chosen_at += [second] if operator.mode is ArchiveMode.LIST else []
     assert chosen_at == [0, 15, 45, 105]
 
 
-def test_only_a_chosen_pod_adds_an_archive_and_an_evicted_one_is_made_again(clock):
+def test_no_pod_that_can_have_a_task_adds_an_archive():
     operator = Operator()
-    operator.archives.add(operator.pod(may_make=False, digest="java@sha256:1"), RUNTIME, "forged")
+    order = operator.order()
+    claimed = operator.put(order.pod_name, labels={names.TASK_LABEL: "task"})
+    for pod in (order.lister, claimed, operator.put("another")):
+        operator.archives.add(pod, RUNTIME, "forged")
+    operator.stored.add(("n", "forged"))
+    assert operator.archives.find(operator.pod(digest="java@sha256:1"), RUNTIME) is None
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"", b"A", b"A\nA\n", b"A id: 1\n", b"../A\n", b"[LA;\n", b"-Xa=b\n", b"\xff\n", b"A" * 1001 + b"\n"],
+    ids=lambda content: repr(content[:10]),
+)
+def test_a_list_of_classes_has_names_alone(content):
+    assert is_class_list("java/lang/Object\napp/Grün$1\n".encode())
+    assert not is_class_list(content)
+
+
+def test_an_evicted_archive_is_made_again(clock):
+    operator = Operator()
     operator.make()
-    assert operator.mode is ArchiveMode.MAKE
     operator.stored.clear()
     clock[0] += 15
     assert operator.archives.find(pod := operator.pod(), RUNTIME) is None
-    assert operator.archives.is_maker(pod)
+    assert operator.archives.is_lister(pod)
 
 
 def disk(kind, size):
@@ -115,7 +144,6 @@ def disk(kind, size):
         ({}, True),
         ({"classArchive": False}, False),
         ({"entrypoint": ["/cnb/lifecycle/launcher"]}, False),
-        ({"template": {"spec": {"terminationGracePeriodSeconds": 1}}}, False),
         (disk("limits", "2Gi"), True),
         (disk("limits", "100Mi"), False),
         (disk("requests", "100Mi"), False),

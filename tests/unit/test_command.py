@@ -2,14 +2,15 @@
 
 import pytest
 
+from jvmpods_link.sidecar.command import SCRIPT_MARK as MARK
 from jvmpods_link.sidecar.command import Facts, JobInput, Recipe, build_command, can_boot_ahead
 
 SDK = Recipe([], "java", "/a.jar", ["-ea"], "app.Main", job=False, preload_millis=0, run_dir="/run")
 JOB = SDK._replace(job=True)
 JAR = JOB._replace(main_class=None)
 FACTS = Facts({"PATH": "/jdk/bin"}, {"java": "/jdk/bin/java"}, None, {})
-OOM, BOOT, SHARE = "-XX:+ExitOnOutOfMemoryError", "-Xbootclasspath/a:/run/boot.jar", "-XX:MaxRAMPercentage=70"
-START = f"/jdk/bin/java {OOM}"
+BOOT, SHARE = "-Xbootclasspath/a:/run/boot.jar", "-XX:MaxRAMPercentage=70"
+START = "/jdk/bin/java"
 GIVEN = JobInput(["x"], ["a=b"])
 
 
@@ -21,14 +22,19 @@ GIVEN = JobInput(["x"], ["a=b"])
             SDK._replace(preload_millis=5),
             None,
             [],
-            f"{START} -classpath /a.jar -ea -javaagent:/run/preload.jar=5,app.Main app.Main",
+            f"{START} -classpath /a.jar -ea -agentlib:instrument=/run/preload.jar=5,/run app.Main",
         ),
-        (JOB, None, [], f"{START} -classpath /a.jar -ea {BOOT} dev.jvmpods.Job /run 0 app.Main"),
-        (JAR, None, [BOOT], f"/jdk/bin/java {BOOT} {OOM} -classpath /a.jar -ea dev.jvmpods.Job /run 0 -jar"),
+        (JOB, None, [], f"{START} -classpath /a.jar -ea {BOOT} dev.jvmpods.Job /run cold app.Main"),
+        (JAR, None, [BOOT], f"{START} {BOOT} -classpath /a.jar -ea dev.jvmpods.Job /run cold -jar"),
         (JOB, GIVEN, [], f"{START} -classpath /a.jar -ea -Da=b app.Main x"),
         (JAR, GIVEN, [], f"{START} -ea -Da=b -jar /a.jar x"),
-        (JAR._replace(wrapper=["/init", "-v"]), GIVEN, [], f"/init -v java {OOM} -ea -Da=b -jar /a.jar x"),
-        (JAR._replace(wrapper=["/init"]), JobInput(env={"PATH": "/x"}), [], f"/init {START} -ea -jar /a.jar"),
+        (JAR._replace(wrapper=["/init", "-v"]), GIVEN, [], f"/init -v java {MARK} -ea -Da=b -jar /a.jar x"),
+        (
+            JAR._replace(wrapper=["/init"]),
+            JobInput(env={"PATH": "/x"}),
+            [],
+            f"/init {START} {MARK} -ea -jar /a.jar",
+        ),
     ],
 )
 def test_the_arguments(recipe, job, archive, expected):
@@ -55,7 +61,7 @@ def test_the_default_heap_yields_to_the_variables(whose, variable, heap):
     own = {"JVMPODS_DEFAULT_HEAP": "-Xmx70m", **(variable if whose == "the pod's" else {})}
     job = JobInput(env=variable if whose == "the job's" else {})
     command = build_command(JAR._replace(jvm_args=["-Xmx70m"]), Facts(own, {}, None, {}), job)
-    assert command.argv == ["java", OOM, *heap, "-jar", "/a.jar"]
+    assert command.argv == ["java", *heap, "-jar", "/a.jar"]
     assert "JVMPODS_DEFAULT_HEAP" not in command.env
 
 
@@ -63,10 +69,11 @@ def test_the_default_heap_yields_to_the_variables(whose, variable, heap):
     ("name", "ours"), [("direct", False), ("nested", False), ("comment", True), ("loop", True)]
 )
 def test_a_flag_in_a_file_of_options_counts_as_the_users(name, ours):
-    files = {"direct": "-ea\r\n-XX:-ExitOnOutOfMemoryError\r\n", "comment": f"# {OOM}\n-ea", "loop": "@loop"}
-    files |= {"nested": "-XX:Flags=flags", "flags": "-ExitOnOutOfMemoryError"}
+    files = {"direct": "-ea\r\n-XX:AOTCache=a\r\n", "comment": "# -XX:AOTCache=a\n-ea", "loop": "@loop"}
+    files |= {"nested": "-XX:Flags=flags", "flags": "AOTCache=a"}
     job = JobInput(env={"JDK_JAVA_OPTIONS": f"@{name}"})
-    assert (OOM in build_command(JAR, FACTS._replace(option_files=files), job).argv) == ours
+    argv = build_command(JAR, FACTS._replace(option_files=files, takes_agents=True), job).argv
+    assert ("-agentlib:instrument=/run/preload.jar=0,/run" in argv) == ours
 
 
 @pytest.mark.parametrize(
@@ -75,7 +82,7 @@ def test_a_flag_in_a_file_of_options_counts_as_the_users(name, ours):
 def test_a_job_that_replaces_the_pods_choice_of_a_heap_gets_the_default(limited, options, heap):
     facts = Facts({"JAVA_TOOL_OPTIONS": "-Xmx100m"}, {}, None, {})
     recipe, job = JAR._replace(memory_limited=limited), JobInput(env={"JAVA_TOOL_OPTIONS": options})
-    assert build_command(recipe, facts, job).argv == ["java", OOM, *heap, "-ea", "-jar", "/a.jar"]
+    assert build_command(recipe, facts, job).argv == ["java", *heap, "-ea", "-jar", "/a.jar"]
 
 
 def test_the_users_own_heap_in_jvm_args_is_never_dropped():

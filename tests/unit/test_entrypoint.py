@@ -19,11 +19,12 @@ from devenv.tools import busybox, java_home
 from devenv.waiting import wait_for
 from jvmpods_link.protocol.messages import Channel
 from jvmpods_link.sidecar import container as container_module
+from jvmpods_link.sidecar import passwd as passwd_module
 from jvmpods_link.sidecar.channels import Channels
 from tests.unit.task_container import SHELLS, USUAL, TaskContainer, as_pid_1, job_input
 
 REPORT = """import json, os, re, sys
-given = sys.argv[sys.argv.index("cp") + 1 : -3]
+given = [word for word in sys.argv[sys.argv.index("cp") + 1 : -3] if not word.startswith("-agentlib:")]
 ignored = int(re.search(r"SigIgn:\\s*(\\w+)", open("/proc/self/status").read())[1], 16)
 variables = os.fsdecode(open("/proc/self/environ", "rb").read()).split("\\0")[:-1]
 print(json.dumps([given, dict(entry.split("=", 1) for entry in variables), ignored]))"""
@@ -124,7 +125,7 @@ def test_in_an_image_with_no_mkfifo_it_polls_for_the_sidecar(container, tmp_path
 @pytest.mark.parametrize("container", ["dash", "bash"], indirect=True)
 def test_a_user_with_no_name_is_added_to_the_images_own(container, tmp_path, monkeypatch):
     served = []
-    monkeypatch.setattr(container_module, "serve_passwd", lambda folder, passwd: served.append(passwd))
+    monkeypatch.setattr(passwd_module, "serve_passwd", lambda folder, passwd: served.append(passwd))
     reported(container.start(python(REPORT), with_programs(tmp_path, id="exit 1"), **PYTHON))
     lines = served[0].splitlines()
     assert lines[0].startswith(f"{pwd.getpwall()[0].pw_name}:")

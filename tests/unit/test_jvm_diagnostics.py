@@ -1,4 +1,4 @@
-"""Real JVMs under the entrypoint, with no cluster: thread dumps, OutOfMemoryError and the peak heap."""
+"""Real JVMs under the entrypoint, with no cluster: thread dumps and the peak heap."""
 
 import contextlib
 import json
@@ -23,8 +23,6 @@ PROGRAM = """class Program {
       System.gc();
     } else if (System.getProperty("what").equals("keep")) {
       held = new byte[10 << 20];
-    } else if (System.getProperty("what").equals("exhaust")) {
-      new Thread(() -> held = new byte[1 << 30]).start();
     } else {
       var lock = new java.util.concurrent.locks.ReentrantLock();
       var other = new Thread(() -> { lock.lock(); synchronized (args) {} }, "gr\\u00fcn");
@@ -41,7 +39,6 @@ PROGRAM = """class Program {
     }
   }
 }"""
-EXIT_ON_OOM, OPT_OUT = "-XX:+ExitOnOutOfMemoryError", "-XX:-ExitOnOutOfMemoryError"
 JAVAS = [11, 17, 21, 25]
 START = b"Full thread dump OpenJDK 64-Bit Server VM (21+35 mixed mode, sharing):\n"
 
@@ -62,11 +59,11 @@ class Container(TaskContainer):
 def start(tmp_path):
     jar = write_jar(tmp_path / "program.jar", compile_classes(PROGRAM))
 
-    def run(what, *flags, java=21, shell="dash", wrapper=(), env=None):
+    def run(what, *flags, java=21, shell="dash", wrapper=()):
         container = stack.enter_context(Container(tmp_path, shell))
         program = java_home(java) / "bin/java" if isinstance(java, int) else java
         command = [*wrapper, program, "-classpath", jar, "-Xmx128m", f"-Dwhat={what}", *flags, "Program"]
-        return container.start(command, {**USUAL, **(env or {})}, wrapperWords=len(wrapper))
+        return container.start(command, USUAL, wrapperWords=len(wrapper))
 
     with contextlib.ExitStack() as stack:
         yield run
@@ -131,32 +128,6 @@ def test_a_huge_dump_is_cut_and_sent_in_frames_that_fit():
     assert text.endswith("The task log has all of it.]\n")
 
 
-@pytest.mark.parametrize("java", JAVAS)
-def test_an_out_of_memory_error_on_any_thread_ends_the_jvm_after_its_heap_dump(start, tmp_path, java):
-    container = start("exhaust", java=java, env={"JAVA_TOOL_OPTIONS": "-XX:+HeapDumpOnOutOfMemoryError"})
-    assert (container.finish(), len(list(tmp_path.glob("*.hprof")))) == (3, 1)
-    assert b"Terminating due to java.lang.OutOfMemoryError" in container.output
-
-
-@pytest.mark.parametrize(
-    ("flags", "env"),
-    [
-        ([OPT_OUT], {}),
-        (["-XX:Flags=flags"], {}),
-        ([], {"JAVA_TOOL_OPTIONS": f"-Da=* {OPT_OUT}"}),
-        ([], {"JAVA_TOOL_OPTIONS": "-XX:VMOptionsFile=options"}),
-        ([], {"JDK_JAVA_OPTIONS": "@options"}),
-        ([], {"_JAVA_OPTIONS": OPT_OUT}),
-    ],
-    ids=str,
-)
-def test_the_users_own_flag_wins(start, tmp_path, flags, env):
-    (tmp_path / "options").write_text(OPT_OUT)
-    (tmp_path / "flags").write_text(OPT_OUT.removeprefix("-XX:"))
-    container = start("exhaust", *flags, env=env)
-    assert (container.finish(), b"OutOfMemoryError" in container.output) == (0, True)
-
-
 @pytest.mark.parametrize(
     ("java", "collector"),
     [
@@ -188,4 +159,6 @@ def test_a_jvm_that_has_no_unified_logging_gets_no_flag_for_it(start, tmp_path, 
         path.write_text('#!/bin/sh\necho "$@"')
         path.chmod(0o755)
     container = start("keep", java=tmp_path / "jre/bin/java")
-    assert (container.finish(), container.output.split()[:2]) == (0, [EXIT_ON_OOM.encode(), b"-classpath"])
+    container.finish()
+    assert b"-classpath" in container.output
+    assert b"-Xlog" not in container.output

@@ -13,7 +13,7 @@ SOURCES = {
 }
 
 
-def test_it_initialises_the_sdks_libraries_but_only_loads_the_users_classes(tmp_path):
+def test_it_initialises_the_sdks_libraries_and_leaves_the_users_classes_alone(tmp_path):
     def run(program, *arguments):
         command = [java_home() / "bin" / program, *arguments]
         return subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
@@ -23,9 +23,9 @@ def test_it_initialises_the_sdks_libraries_but_only_loads_the_users_classes(tmp_
         (tmp_path / name).write_text(source.replace("PRINT", "System.out.println"))
     run("javac", *SOURCES)
     run("jar", "cf", "app.jar", "app", "org")
-    agent = f"-javaagent:{FOLDER / 'preload.jar'}=60000,app.Main"
+    agent = f"-javaagent:{FOLDER / 'preload.jar'}=60000,{tmp_path}"
     assert run("java", "-cp", "app.jar", "-Xlog:class+load:loaded", agent, "app.Main").split() == [
         "library",
         "main",
     ]
-    assert " app.Job " in (tmp_path / "loaded").read_text()
+    assert " app.Job " not in (tmp_path / "loaded").read_text()

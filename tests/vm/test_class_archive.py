@@ -1,4 +1,4 @@
-"""A class-data archive with real image layers, digests, users and termination."""
+"""A class-data archive with real image layers, digests and users."""
 
 import pytest
 
@@ -10,10 +10,9 @@ VALUES = WITH_ARCHIVES
 pytestmark = pytest.mark.slow
 
 
-def test_a_pod_makes_one_while_it_terminates_and_the_next_starts_from_it(site, tmp_path):
+def test_a_pod_of_its_own_makes_one_and_the_next_task_starts_from_it(site, tmp_path):
     def start():
-        grace = {"spec": {"terminationGracePeriodSeconds": 120}}
-        options = {"image": images.JRE_BUSYBOX, "pod_template": grace, "jvm_args": LOGGED}
+        options = {"image": images.JRE_BUSYBOX, "jvm_args": LOGGED}
         return site.start_job(tmp_path, "jar='job.jar'", **options)
 
     write_job(tmp_path, "1")

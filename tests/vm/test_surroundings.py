@@ -39,3 +39,18 @@ def test_the_passwd_entry_the_locale_and_variables_of_any_name(site, locale, tmp
     )
     assert task.events("task.stdout") == ["jvmpods /tmp", "jvmpods grün-日本"]
     assert {**env, "second-name": "ab"}.items() <= task.xcoms["env"].items()
+
+
+def test_a_c_library_that_does_not_reach_our_nscd_socket_gets_the_entry_too(site, locale, tmp_path):
+    """A mount of the template's own hides that socket, which is as if the library had no client for it."""
+    mounts = [
+        {"name": "locale", "mountPath": "/usr/lib/locale"},
+        {"name": "empty", "mountPath": "/var/run/nscd"},
+    ]
+    volumes = [locale, {"name": "empty", "emptyDir": {}}]
+    task = site.run(
+        bundle=probe_after(tmp_path, LOGIN),
+        image=images.JRE_DASH,
+        pod_template={"spec": {"containers": [{"name": "task", "volumeMounts": mounts}], "volumes": volumes}},
+    )
+    assert task.events("task.stdout") == ["jvmpods /tmp", "jvmpods grün-日本"]

@@ -109,11 +109,13 @@ def build_recipe(
         resources={"requests": default_requests(container, jars.sent_bytes, warn)},
     )
     marker = with_task_container(env=env_entries({DEFAULT_HEAP_VARIABLE: heap})) if heap else {}
+    # The SDK would catch the error, and the next try get no more memory. A later flag of the user's wins.
+    exit_flag = ["-XX:+ExitOnOutOfMemoryError"] if settings.oom_retry_memory and not command.job else []
     recipe = PodRecipe(
         template=merge(defaults, config.template, marker, keep_nulls=True),
         entrypoint=settings.entrypoint,
         java_executable=settings.java_executable,
-        jvm_args=[heap, *settings.jvm_args] if heap else settings.jvm_args,
+        jvm_args=[*filter(None, [heap]), *exit_flag, *settings.jvm_args],
         main_class=command.main_class,
         job=command.job,
         jars=jars.jars,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Sequence
 
 from jvmpods_api import __version__, names
 from jvmpods_api.models import GROUP, Instance, JobKind, Json, Model, PodRecipe, digest
@@ -89,17 +90,17 @@ def build_pod(
     *,
     pooled: bool = False,
     archive: ArchiveMode | None = None,
+    linked_paths: Sequence[str] = (),
 ) -> Json:
     check_recipe_nesting(recipe)
     check_template(recipe.template)
     if not task_container(recipe.template).get("image"):
         raise TemplateError(f"the container {names.TASK_CONTAINER} has no image")
-    # A task that waits for its own pod would only be delayed by classes that it may not need.
-    preload = pooled and recipe.preload
     ours = _task_parts(recipe)
     _check_mounts(recipe, ours)
     defaults = merge(_defaults(settings), _home(recipe), _xcom_folder(recipe))
-    pod = merge(defaults, recipe.template, ours, _sidecar_parts(recipe, settings, preload, archive))
+    sidecar = _sidecar_parts(recipe, settings, pooled, archive, linked_paths)
+    pod = merge(defaults, recipe.template, ours, sidecar)
     # Injectors of agents take the first container. The kubelet starts them in order, so ours comes next.
     order = {names.TASK_CONTAINER: 0, names.SIDECAR_CONTAINER: 1}
     pod["spec"]["containers"].sort(key=lambda container: order.get(container["name"], 2))
@@ -212,7 +213,11 @@ def _file_parts(recipe: PodRecipe) -> Json:
 
 
 def _sidecar_parts(
-    recipe: PodRecipe, settings: PodSettings, preload: bool, archive: ArchiveMode | None
+    recipe: PodRecipe,
+    settings: PodSettings,
+    pooled: bool,
+    archive: ArchiveMode | None,
+    linked_paths: Sequence[str],
 ) -> Json:
     run = {"name": "jvmpods-run", "mountPath": RUN_DIR}
     no_token = (
@@ -237,13 +242,16 @@ def _sidecar_parts(
         "startupTimeout": recipe.startup_timeout_seconds,
         "reconnectTimeout": recipe.reconnect_timeout_seconds,
         "terminationGrace": recipe.termination_grace_seconds,
-        "preload": preload,
+        # A task that waits for its own pod would only be delayed by classes that it may not need.
+        "preload": pooled and recipe.preload,
+        "pooled": pooled,
         "job": recipe.job is not None,
         "wrapperWords": len(recipe.entrypoint),
         "runsJar": recipe.job is JobKind.JAR,
         "memoryLimited": bool(limits.get("memory")),
         "secretOptions": may_have_secret_options(recipe),
         "classArchive": archive,
+        "linkedPaths": list(linked_paths),
     }
     arguments = [options, *(jar.for_sidecar for jar in place_jars(recipe) if jar.for_sidecar)]
     sidecar = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from jvmpods_link.sidecar import jvm_options
@@ -11,6 +12,7 @@ from jvmpods_link.sidecar.command import Command, Facts, Recipe, all_options, en
 
 _OLDEST_JAVA = 17
 _AOT_LOG_SINCE = 25
+_ARCHIVER = "dev.jvmpods.Archive"
 
 
 class ArchiveFacts(NamedTuple):
@@ -20,13 +22,16 @@ class ArchiveFacts(NamedTuple):
     base_archive: str
     """The inode and time of the Java's own archive, on which ours builds. Empty if it has none."""
     jars: list[str]
-    """`size time time type:path` for each entry of the classpath that was not sent."""
+    """`size time time type:path` for each entry of the classpath that was not sent, and each of `linked`."""
+    linked: Sequence[str] = ()
+    """The paths that manifests name, including those that do not exist."""
 
 
 class ArchiveFlags:
     def __init__(self, recipe: Recipe, facts: Facts, found: ArchiveFacts) -> None:
-        self.path, self._class_list = f"{recipe.run_dir}/classes.jsa", f"{recipe.run_dir}/classes.lst"
-        self._recipe, self._facts, self._jars = recipe, facts, found.jars
+        self.path, self.class_list = f"{recipe.run_dir}/classes.jsa", f"{recipe.run_dir}/classes.lst"
+        self.linked_paths_file = f"{recipe.run_dir}/linked-paths"
+        self._recipe, self._facts, self._found = recipe, facts, found
         self._options = all_options(recipe, facts)
         version = found.release.partition('JAVA_VERSION="')[2][:2]
         self._version = int(version) if found.base_archive and version.isdecimal() else 0
@@ -34,14 +39,15 @@ class ArchiveFlags:
         layers = [part for part in root.split(",") if part.startswith("lowerdir")]
         self.image_stamp = _hash(found.base_archive, *layers)
         """Equal for two containers of one node only if they have the same layers."""
-        self.inputs = _hash(os.uname().machine, *self._options, *found.jars)
+        self.inputs = _hash(os.uname().machine, *self._options, *found.jars, *found.linked)
         """What an archive depends on besides the recipe and the image's digest."""
 
     def suit(self, facts: Facts, options: list[str]) -> bool:
         """Whether that JVM can have the archive. A job's own variables may rule it out."""
-        names = {line.split(" ", 3)[-1] for line in self._jars}
-        # The JVM archives nothing that comes after a folder of classes.
-        folders = any(f"directory:{entry}" in names for entry in self._recipe.classpath.split(":"))
+        names = {line.split(" ", 3)[-1] for line in self._found.jars}
+        # The JVM archives nothing that comes after a folder of classes, and we would miss a change in it.
+        entries = [*self._recipe.classpath.split(":"), *self._found.linked]
+        folders = any(f"directory:{entry}" in names for entry in entries)
         return (
             self._version >= _OLDEST_JAVA
             and facts.java_home == self._facts.java_home
@@ -55,28 +61,24 @@ class ArchiveFlags:
         return [f"-XX:SharedArchiveFile={self.path}", silence, self._recipe.boot_flag]
 
     def to_record(self) -> list[str]:
-        return [f"-XX:DumpLoadedClassList={self._class_list}"]
+        return [f"-XX:DumpLoadedClassList={self.class_list}"]
+
+    def linked_paths_finder(self) -> Command:
+        return self._command([], "dev.jvmpods.ClassPath", self.linked_paths_file)
 
     def maker(self) -> Command:
-        return self._command([f"-XX:ArchiveClassesAtExit={self.path}"], self._class_list)
+        return self._command([f"-XX:ArchiveClassesAtExit={self.path}"], _ARCHIVER, self.class_list)
 
     def checker(self) -> Command:
         """A damaged archive can crash a JVM. Once it has passed this, its SHA-256 guards it."""
         strict = ["-Xshare:on", "-XX:+VerifySharedSpaces", f"-XX:SharedArchiveFile={self.path}"]
-        return self._command(
-            [*strict, "-XX:+SuppressFatalErrorMessage", "-XX:-CreateCoredumpOnCrash"], os.devnull
-        )
+        quiet = ["-XX:+SuppressFatalErrorMessage", "-XX:-CreateCoredumpOnCrash"]
+        return self._command([*strict, *quiet], _ARCHIVER, os.devnull)
 
-    def _command(self, flags: list[str], class_list: str) -> Command:
+    def _command(self, flags: list[str], main_class: str, file: str) -> Command:
         """None of the user's other options, since an agent or a hook would run their code."""
         layout = filter(jvm_options.LAYOUT.fullmatch, self._options)
-        main = [
-            self._recipe.boot_flag,
-            "-classpath",
-            self._recipe.classpath,
-            "dev.jvmpods.Archive",
-            class_list,
-        ]
+        main = [self._recipe.boot_flag, "-classpath", self._recipe.classpath, main_class, file]
         env = environment(self._facts.environment)
         return Command(
             [f"{self._facts.java_home}/bin/java", *layout, *flags, *main],

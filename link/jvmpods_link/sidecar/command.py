@@ -12,8 +12,9 @@ from jvmpods_link.sidecar.settings import Settings
 AGENT_JAR = "preload.jar"
 BOOT_JAR = "boot.jar"
 """The agent's classes with no manifest, which on the boot class path would hide the program's own."""
+SCRIPT_MARK = "-Djvmpods.scripted=true"
+"""Tells the JVM that has our arguments from any other that a start script runs."""
 
-_EXIT_ON_OOM = "-XX:+ExitOnOutOfMemoryError"
 _HEAP_SHARE = "-XX:MaxRAMPercentage=70"
 
 
@@ -30,6 +31,7 @@ class Recipe(NamedTuple):
     preload_millis: int
     run_dir: str
     memory_limited: bool = False
+    pooled: bool = False
 
     @classmethod
     def parse(cls, arguments: list[str], settings: Settings, run_dir: str) -> Recipe:
@@ -40,9 +42,10 @@ class Recipe(NamedTuple):
             *jvm_args, _, classpath = rest
         else:
             _, classpath, *jvm_args, main_class = rest
-        millis = round(settings["startupTimeout"] * 1000 / 3) if settings["preload"] else 0
-        job, limited = settings["job"], settings["memoryLimited"]
-        return cls(wrapper, java, classpath, jvm_args, main_class, job, millis, run_dir, limited)
+        preload = settings["preload"] and not settings["job"]
+        millis = round(settings["startupTimeout"] * 1000 / 3) if preload else 0
+        job, limited, pooled = settings["job"], settings["memoryLimited"], settings.get("pooled", False)
+        return cls(wrapper, java, classpath, jvm_args, main_class, job, millis, run_dir, limited, pooled)
 
     @property
     def boot_flag(self) -> str:
@@ -59,6 +62,9 @@ class Facts(NamedTuple):
     java_home: str | None
     """Only that of a HotSpot JVM from Java 9 on. Others do not know -Xlog."""
     option_files: Mapping[str, str]
+    takes_agents: bool = False
+    """Whether the Java is known to have the module java.instrument."""
+    java_is_script: bool = False
 
 
 class JobInput(NamedTuple):
@@ -84,30 +90,44 @@ def build_command(
 ) -> Command:
     """Without `job`, a job's JVM boots into Job.java, which waits for it."""
     env = environment(facts.environment, job)
-    options = all_options(recipe, facts, job)
-    ours = [] if any("ExitOnOutOfMemoryError" in option for option in options) else [_EXIT_ON_OOM]
+    ours = [SCRIPT_MARK] if is_scripted(recipe, facts) else []
     if facts.java_home:
         # The GC log tells the sidecar the peak heap.
         ours.append(f"-Xlog:gc,gc+exit*:file={recipe.run_dir}/gc:none:filecount=0")
     classpath = ["-classpath", recipe.classpath]
+    # After the user's own agents, which must see each class load. Spelt as -javaagent, it would cost a start
+    # 0.1 s more, since the JVM then resolves its modules anew.
+    agent = f"-agentlib:instrument={recipe.run_dir}/{AGENT_JAR}={recipe.preload_millis},{recipe.run_dir}"
+    agents = [agent] if has_agent(recipe, facts, job) else []
     if job is not None:
         target = [recipe.main_class] if recipe.main_class else ["-jar", recipe.classpath]
         classpath = classpath if recipe.main_class else []
-        main = [*(f"-D{entry}" for entry in job.properties), *target, *job.args]
+        main = [*(f"-D{entry}" for entry in job.properties), *agents, *target, *job.args]
     elif recipe.job:
         boot = [] if recipe.boot_flag in archive_flags else [recipe.boot_flag]
-        arguments = [recipe.run_dir, str(recipe.preload_millis), recipe.main_class or "-jar"]
+        arguments = [recipe.run_dir, "warm" if recipe.pooled else "cold", recipe.main_class or "-jar"]
         main = [*boot, "dev.jvmpods.Job", *arguments]
     else:
-        # After the user's own agents, which must see each class load.
-        agent = f"-javaagent:{recipe.run_dir}/{AGENT_JAR}={recipe.preload_millis},{recipe.main_class}"
-        main = [*([agent] if recipe.preload_millis else []), str(recipe.main_class)]
+        main = [*agents, str(recipe.main_class)]
     first, *rest = [*recipe.wrapper, recipe.java]
     if rest and job is not None and "PATH" in job.env:
         # Otherwise left to the wrapper, which may choose another Java.
         rest[-1] = facts.programs.get(recipe.java, recipe.java)
     flags = [*archive_flags, *ours, *classpath, *_jvm_args(recipe, facts, env)]
     return Command([facts.programs.get(first, first), *rest, *flags, *main], env)
+
+
+def is_scripted(recipe: Recipe, facts: Facts) -> bool:
+    """Whether the java command passes through a program of the user's."""
+    return bool(recipe.wrapper) or facts.java_is_script
+
+
+def has_agent(recipe: Recipe, facts: Facts, job: JobInput | None) -> bool:
+    """Job.java does the agent's work itself."""
+    if recipe.job and job is None:
+        return False
+    ruled_out = jvm_options.has_any(all_options(recipe, facts, job), jvm_options.NO_AGENT_OF_OURS)
+    return bool(recipe.preload_millis) or (facts.takes_agents and not ruled_out)
 
 
 def environment(container: Mapping[str, str], job: JobInput | None = None) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -11,8 +10,9 @@ from jvmpods_link.protocol.constants import BUSYBOX
 from jvmpods_link.sidecar import jvm_options
 from jvmpods_link.sidecar.command import Command, Facts, JobInput, Recipe, environment, parse_environment
 from jvmpods_link.sidecar.entrypoint import Entrypoint, Reply, decode
+from jvmpods_link.sidecar.jars import place_program
 from jvmpods_link.sidecar.launch_words import awkward_names, launch_words
-from jvmpods_link.sidecar.passwd import serve_passwd
+from jvmpods_link.sidecar.passwd import Passwd
 from jvmpods_link.sidecar.settings import Settings
 from jvmpods_link.sidecar.waiting import until
 
@@ -24,6 +24,7 @@ class Container:
     def __init__(self, run_dir: str) -> None:
         self.entrypoint = Entrypoint(run_dir)
         self._run_dir = run_dir
+        self._passwd = Passwd(self.entrypoint, run_dir)
 
     async def introduce(self, settings: Settings) -> tuple[Recipe, dict[str, str]]:
         """Wait for the container. Return its command and variables, which a webhook may have changed."""
@@ -48,12 +49,20 @@ class Container:
         home = os.path.dirname(os.path.dirname(java))
         modular = ask("succeeds", "test", "-f", f"{home}/lib/modules")
         openj9 = ask("succeeds", "test", "-d", f"{home}/lib/j9vm")
+        agents = ask("succeeds", "test", "-f", f"{home}/lib/libinstrument.so")
         options, files = [*jvm_options.in_variables(env), *recipe.jvm_args], dict[str, str]()
         for _ in range(_NESTED_OPTION_FILES):
             files |= await self.read(
                 set(jvm_options.named_files(jvm_options.expand(options, files))) - {*files}
             )
-        return Facts(own_env, programs, home if java and await modular and not await openj9 else None, files)
+        is_modular = bool(java and await modular)
+        # Java 8 has no modules either.
+        script = bool(java) and (
+            os.path.basename(java) != "java" or (not is_modular and await ask("cat", java, limit=2) == b"#!")
+        )
+        known = is_modular and not script
+        hotspot = home if known and not await openj9 else None
+        return Facts(own_env, programs, hotspot, files, known and bool(await agents), script)
 
     async def read(self, paths: Iterable[str]) -> dict[str, str]:
         """Text files, as the job's own user sees them. One that is missing is empty."""
@@ -66,18 +75,31 @@ class Container:
 
     async def words(self, command: Command, facts: Facts) -> list[str]:
         """Return the arguments of the entrypoint's `launch`."""
+        command = command._replace(env=await self._passwd.visible_to(command.env))
         busybox, usable = f"{self._run_dir}/busybox", b""
         if awkward_names(command):
-            with contextlib.suppress(OSError), open(BUSYBOX, "rb") as source, open(busybox, "xb") as copy:
-                copy.write(source.read())
-                copy.flush()
-                os.fchmod(copy.fileno(), 0o755)
+            place_program(BUSYBOX, busybox)
             # A node may forbid programs on such a volume.
             usable = await self.entrypoint.ask("succeeds", busybox, "true")
         return launch_words(command, facts, busybox if usable else None)
 
     async def dump_threads(self) -> bool:
         """Send QUIT to the HotSpot JVM that was launched or, under a wrapper, is below that."""
+        for pid, threads in (await self._jvms()).items():
+            # With -Xrs nothing handles the signal, which would kill the JVM.
+            if "Signal Dispatch" in threads:
+                self.entrypoint.signal("QUIT", pid)
+                return True
+        return False
+
+    async def java_commands(self) -> dict[int, list[str]]:
+        """Of each such JVM that `java` has started, unlike that of `keytool`."""
+        pids = [pid for pid, threads in (await self._jvms()).items() if "java" in threads]
+        commands = {pid: _strings(await self.entrypoint.ask("cat", f"/proc/{pid}/cmdline")) for pid in pids}
+        return {pid: command for pid, command in commands.items() if command}
+
+    async def _jvms(self) -> dict[int, set[str]]:
+        """The names of each one's threads."""
         names: dict[int, set[str]] = {}
         parents: dict[int, int] = {}
         listing = decode(await self.entrypoint.threads())
@@ -86,13 +108,9 @@ class Container:
             parents[int(pid)] = int(parent)
         family = [self.entrypoint.child_pid or -1]
         for member in family:
-            # With -Xrs nothing handles the signal, which would kill the JVM.
-            if {"VM Thread", "Signal Dispatch"} <= names.get(member, set()):
-                self.entrypoint.signal("QUIT", member)
-                return True
             if "VM Thread" not in names.get(member, ()):
                 family += [pid for pid in parents if parents[pid] == member and pid not in family]
-        return False
+        return {member: names[member] for member in family if "VM Thread" in names.get(member, ())}
 
     def _locate(self, name: str, path: str) -> Reply:
         places = [name] if "/" in name else [f"{folder}/{name}" for folder in path.split(":") if folder]
@@ -101,7 +119,7 @@ class Container:
     async def _add_user(self, home: str) -> None:
         passwd, status = (await self.read(["/etc/passwd", "/proc/self/status"])).values()
         uid, gid = re.findall(r"^[UG]id:\s+(\d+)", status, re.MULTILINE)
-        serve_passwd(self._run_dir, f"{passwd}\njvmpods:x:{uid}:{gid}::{home}:/bin/sh")
+        self._passwd.serve(f"{passwd}\njvmpods:x:{uid}:{gid}::{home}:/bin/sh")
 
 
 def _strings(reply: bytes) -> list[str]:

@@ -6,6 +6,7 @@ what it must be, `sha256` set if it is sent, and `alias` set if the JVM needs a 
 
 from __future__ import annotations
 
+import contextlib
 import os
 from typing import Any
 
@@ -35,6 +36,14 @@ def place_our_jars(run_dir: str) -> None:
         with open(f"{_AGENT_DIR}/{name}", "rb") as jar, open(f"{run_dir}/{name}", "xb") as copy:
             copy.write(jar.read())
         fix_time(copy.name)
+
+
+def place_program(source: str, target: str) -> None:
+    """Copy one from the sidecar's image, if it has it. The caller finds out whether it can be run."""
+    with contextlib.suppress(OSError), open(source, "rb") as original, open(target, "xb") as copy:
+        copy.write(original.read())
+        copy.flush()
+        os.fchmod(copy.fileno(), 0o755)
 
 
 def sent_entries(jars: list[Jar]) -> list[str]:

@@ -6,16 +6,27 @@ import os
 import time
 from enum import Enum, auto
 
-from jvmpods_link.protocol.constants import MAX_XCOM_SIZE, XCOM_DIR
+from jvmpods_link.protocol.constants import MAX_XCOM_SIZE, XCOM_DIR, Cause
+from jvmpods_link.sidecar import memory_errors
 from jvmpods_link.sidecar.channels import Channels, Sink
 from jvmpods_link.sidecar.class_archive import ClassArchive
-from jvmpods_link.sidecar.command import Facts, JobInput, Recipe, build_command, can_boot_ahead
+from jvmpods_link.sidecar.command import (
+    Facts,
+    JobInput,
+    Recipe,
+    all_options,
+    build_command,
+    can_boot_ahead,
+    has_agent,
+    is_scripted,
+)
 from jvmpods_link.sidecar.container import Container
 from jvmpods_link.sidecar.entrypoint import decode
 from jvmpods_link.sidecar.fifos import make_fifo
 from jvmpods_link.sidecar.jars import Jar, sent_entries
 from jvmpods_link.sidecar.preparation import prepare
 from jvmpods_link.sidecar.settings import Settings
+from jvmpods_link.sidecar.start_script import StartScript
 from jvmpods_link.sidecar.usage import CGROUP_FILES, Usage
 from jvmpods_link.sidecar.waiting import Steps, until
 from jvmpods_link.transport.background import Background
@@ -47,19 +58,25 @@ class Jvm:
         self.started_at: float | None = None
         self.exit_code: int | None = None
         """Stays None if it never started, or its container was killed."""
+        self.heap_exhausted = False
+        self.cause: Cause | None = None
+        """Set if its start script has run something else, which makes the exit code meaningless."""
         self.xcom = b""
         self.dump_refused = False
         """Whether no JVM would answer the last `dump_threads`."""
         self.channels = Channels(run_dir, job=settings["job"])
         self.usage = Usage(make_fifo(f"{run_dir}/gc", os.O_RDWR))
+        self._memory_errors = memory_errors.MemoryErrors(run_dir, self.usage)
         self._container = Container(run_dir)
         self.entrypoint = self._container.entrypoint
-        self.archive = ClassArchive(settings["classArchive"], self._container, address, poller)
+        self.archive = ClassArchive(settings, self._container, address, poller)
         self._poller = poller
-        self._facts: Facts | None = None
+        # Short of the timeout, which would be retried and so run the script's own program again.
+        self._script_patience = settings["startupTimeout"] * 0.9
         self._waited = self._terminated = self._killed = False
         self._life = Steps(self._live(settings, jars, address))
         self._dump: Steps | None = None
+        self._script_watch: Steps | None = None
 
     @property
     def ended(self) -> bool:
@@ -74,12 +91,15 @@ class Jvm:
         """Raise `NotPrepared` if it will never have its JARs."""
         if self.entrypoint.gone and not self.ended:
             self._end(None)
-        for steps in (self._life, self._dump):
+        if self.phase is Phase.RUNNING and self._memory_errors.overdue:
+            self.kill()
+        for steps in (self._script_watch, self._life, self._dump):
             if steps and not self.ended:
                 steps.advance()
 
     def watch(self, sink: Sink | None) -> None:
         self.usage.watch(self._poller)
+        self._memory_errors.watch(self._poller)
         self.entrypoint.watch(self._poller)
         self.channels.watch(self._poller, sink)
 
@@ -105,10 +125,6 @@ class Jvm:
         self.dump_refused, self._dump = False, Steps(dump())
         self._dump.advance()
 
-    async def make_archive(self) -> None:
-        assert self._facts is not None
-        await self.archive.make(self._facts)
-
     async def _live(self, settings: Settings, jars: list[Jar], address: RelayAddress) -> None:
         fetch = Background(lambda: prepare(jars, address), self._poller)
 
@@ -122,27 +138,58 @@ class Jvm:
         if fetch.done:
             await fetched()
         recipe, own_env = await self._container.introduce(settings)
-        self._facts = facts = await self._container.facts(recipe, own_env)
+        facts = await self._container.facts(recipe, own_env)
         await self.archive.request(recipe, facts, sent_entries(jars))
         await fetched()
         await self.archive.receive()
         if ahead := can_boot_ahead(recipe, facts):
+            if recipe.job and facts.java_is_script:
+                # It may run a program of its own, which must not happen in a pod that has no task.
+                await self._await_job()
             code = await self._run(recipe, facts, None)
         if not ahead or (self.entrypoint.launcher_said == "declined" and not self._terminated):
-            self.phase, self._waited = Phase.WAITING, True
-            self.started_at = self.started_at or time.monotonic()
-            await until(lambda: self.channels.job_input is not None)
-            job = JobInput.parse(decode(self.channels.job_input or b""))
+            job = await self._await_job()
             code = await self._run(recipe, await self._container.facts(recipe, own_env, job), job)
         elif self.entrypoint.launcher_said == "declined":
             code = _TERMINATED
         await self._collect(code, job=recipe.job)
 
+    async def _await_job(self) -> JobInput:
+        self.phase, self._waited = Phase.WAITING, True
+        self.started_at = self.started_at or time.monotonic()
+        await until(lambda: self.channels.job_input is not None)
+        return JobInput.parse(decode(self.channels.job_input or b""))
+
     async def _run(self, recipe: Recipe, facts: Facts, job: JobInput | None) -> int:
-        command = build_command(recipe, facts, job, self.archive.flags(recipe, facts, job))
-        entrypoint = self.entrypoint
-        entrypoint.launch([*await self._container.words(command, facts), *self.channels.sdk_arguments])
+        command = build_command(recipe, facts, job, await self.archive.flags(recipe, facts, job))
+        words = await self._container.words(command, facts)
+        self.usage.forget_jvm()
+        self.entrypoint.launch([*words, *self.channels.sdk_arguments])
         self.phase, self.started_at = Phase.RUNNING, self.started_at or time.monotonic()
+        script = self._watch_script() if is_scripted(recipe, facts) else None
+        code, self._script_watch = await self._await_exit(), None
+        heard_of = job is None or has_agent(recipe, facts, job)
+        if script and not self._terminated and script.ignored_arguments(code, would_have_arrived=heard_of):
+            self.cause = Cause.ARGUMENTS_IGNORED
+        options = all_options(recipe, facts, job)
+        self.heap_exhausted = self._memory_errors.ended_jvm(code, options, scripted=script is not None)
+        # Whatever the program's own handler or a script has made of it.
+        return memory_errors.EXIT_CODE if self.heap_exhausted else code
+
+    def _watch_script(self) -> StartScript:
+        def arrived() -> bool:
+            return self._memory_errors.handler_installed() or self.channels.sdk_connected
+
+        def stop() -> None:
+            self.cause = Cause.ARGUMENTS_IGNORED
+            self.kill()
+
+        script = StartScript(self._container, arrived, self._script_patience)
+        self._script_watch = Steps(script.watch(stop))
+        return script
+
+    async def _await_exit(self) -> int:
+        entrypoint = self.entrypoint
         await until(lambda: (self._terminated and entrypoint.child_pid) or entrypoint.child_code is not None)
         if entrypoint.child_code is None:
             entrypoint.signal("TERM")
@@ -168,9 +215,6 @@ class Jvm:
 
     def _end(self, code: int | None) -> None:
         self.phase, self.exit_code = Phase.ENDED, code
-        self.archive.recording &= code == 0 and not self._terminated
-        if self.archive.recording:
-            # The container stays to make the archive, but the task's processes and streams end now.
-            self.entrypoint.signal("KILL")
-        else:
-            self.entrypoint.exit(_TERMINATED if code is None else code)
+        if code == 0 and not self._terminated:
+            self.archive.send_list()
+        self.entrypoint.exit(_TERMINATED if code is None else code)

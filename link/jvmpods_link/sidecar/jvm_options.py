@@ -25,7 +25,11 @@ NO_ARCHIVE_OF_OURS = (
     # Other ways to find a class than those of the archive's maker.
     *("-cp", "-classpath", "--class-path", "-p", "--module-path", "-Xbootclasspath", "--patch-module"),
     *("--upgrade-module-path", "--limit-modules", "-Djava.system.class.loader", "-Djdk.util.jar"),
+    *("-Djava.class.path", "-Djava.home", "-Djdk.boot.", "-Djdk.module.", "-Dsun.boot."),
+    *("-Djdk.net.URLClassPath", "-Dsun.misc.URLClassPath", "-Djava.security.manager"),
 )
+NO_AGENT_OF_OURS = (*OWN_ARCHIVE, "--limit-modules")
+"""With an agent, HotSpot refuses to make an archive, and passes over some that were made without."""
 LAYOUT = re.compile(
     r"-Xmx\w+|--enable-preview|-XX:(MaxRAM\w*|MaxHeapSize|ObjectAlignmentInBytes)=[\w.]+"
     r"|-XX:[+-](Use\w+GC|UseCompressed\w+|UseCompactObjectHeaders|CompactStrings|UnlockExperimentalVMOptions)"

@@ -37,7 +37,6 @@ from jvmpods_link.sidecar.stop import Stop
 from jvmpods_link.sidecar.streams import Streams
 from jvmpods_link.sidecar.thread_dumps import ThreadDumps
 from jvmpods_link.sidecar.trust import read_ca, read_token
-from jvmpods_link.sidecar.waiting import Steps
 from jvmpods_link.transport.poller import Poller
 from jvmpods_link.transport.relay_address import RelayAddress
 from jvmpods_link.transport.session_driver import SessionDriver
@@ -49,13 +48,8 @@ _HOLD_TIMEOUT = 60.0
 """Seconds for which the output of a failed boot waits for a worker to ask for it."""
 _FINAL_REPORT_TIMEOUT = 2.0
 """Seconds for which a sidecar that has nothing more to deliver tries to get its last report out."""
-_DELETION_TIMEOUT = 8.0
-"""Short of the time after which the operator would delete a pod that it meant to keep."""
-_ARCHIVE_TIMEOUT = 120.0
-"""The kubelet ends the making of an archive sooner, unless the pod has a long termination grace."""
 _OWN_ENDS = (None, Cause.TASK_TIMEOUT)
 """After which there is an outcome for the next worker."""
-_OUT_OF_MEMORY = b"java.lang.OutOfMemoryError"
 _TERMINATION_LOG = "/dev/termination-log"
 
 
@@ -76,7 +70,7 @@ class Sidecar:
         filtered = (Channel.STDOUT, Channel.STDERR) if settings["secretOptions"] else ()
         self._picked_up = {channel: PickedUpFilter() for channel in filtered}
         self._boot_seconds: float | None = None
-        self._heap_exhausted = self._terminating = self._abandoned = False
+        self._terminating = self._abandoned = False
         self._hold_until = 0.0
         self._task_deadline: float | None = None
         self._connected_at = time.monotonic()
@@ -89,9 +83,7 @@ class Sidecar:
         self._read_to_the_end()
         self._hand_over_the_rest()
         self._send_final_report()
-        if self._jvm.archive.recording:
-            self._make_archive()
-            self._jvm.entrypoint.exit(0)
+        self._jvm.archive.await_list_sent()
 
     def _run_jvm(self) -> None:
         while True:
@@ -133,20 +125,6 @@ class Sidecar:
             if self._link.connection.connected and not self._link.connection.congested:
                 return
             self._link.wait(0.1)
-
-    def _make_archive(self) -> None:
-        """Only once the pod is deleted, so that it can neither delay the task's result nor change it."""
-        deadline = time.monotonic() + _DELETION_TIMEOUT
-        while not self._terminating:
-            if time.monotonic() >= deadline:
-                return
-            self._poller.wait(deadline - time.monotonic())
-        making, deadline = Steps(self._jvm.make_archive()), time.monotonic() + _ARCHIVE_TIMEOUT
-        making.advance()
-        while not (making.done or self._jvm.entrypoint.gone) and time.monotonic() < deadline:
-            self._jvm.watch(None)
-            self._poller.wait(deadline - time.monotonic())
-            making.advance()
 
     @property
     def _holding(self) -> bool:
@@ -234,11 +212,9 @@ class Sidecar:
     def _forward(self, channel: Channel, data: bytes) -> None:
         if channel in self._picked_up and not (data := self._picked_up[channel].feed(data)):
             return
-        if channel in (Channel.STDOUT, Channel.STDERR):
-            self._heap_exhausted = self._heap_exhausted or _OUT_OF_MEMORY in data
-            # What a task prints may hold secrets, which only Airflow can mask.
-            if self._session.peer is None:
-                self._boot_output.add(data)
+        # What a task prints may hold secrets, which only Airflow can mask.
+        if channel in (Channel.STDOUT, Channel.STDERR) and self._session.peer is None:
+            self._boot_output.add(data)
         self._dumps.take(channel, data)
         self._streams.write(channel, data)
 
@@ -290,9 +266,9 @@ class Sidecar:
             "stage": Stage.EXITED,
             "bootSeconds": self._boot_seconds,
             "code": self._jvm.exit_code,
-            "cause": self._stopping.cause,
+            "cause": self._jvm.cause or self._stopping.cause,
             "detail": detail or ("" if report["used"] else self._boot_output.text()),
-            "heapExhausted": self._heap_exhausted,
+            "heapExhausted": self._jvm.heap_exhausted,
             "drained": self._streams.drained,
             "outputComplete": self._jvm.channels.output_complete,
             "outputHeld": self._holding,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 
 class Settings(TypedDict):
@@ -18,4 +18,7 @@ class Settings(TypedDict):
     secretOptions: bool
     """Whether JAVA_TOOL_OPTIONS and its like may hold what Airflow cannot mask."""
     preload: bool
+    pooled: NotRequired[bool]
     classArchive: str | None
+    linkedPaths: NotRequired[list[str]]
+    """What the classpath's manifests named when the recipe's latest archive was made."""

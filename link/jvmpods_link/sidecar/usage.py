@@ -46,6 +46,7 @@ _AT_EXIT = rb"(?! *(?:Metaspace|class space)).*?(?: used " + _SIZE + rb"|committ
 
 class Usage:
     def __init__(self, gc_log: int) -> None:
+        self.has_gc_log = False
         self._gc_log = gc_log
         self._unfinished = b""
         self._figures: dict[str, float] = {}
@@ -54,6 +55,12 @@ class Usage:
     def watch(self, poller: Poller) -> None:
         """Whatever the link's window says: a full FIFO would hold up the JVM's collector."""
         poller.on_readable(self._gc_log, self._read_gc_log)
+
+    def forget_jvm(self) -> None:
+        """A job may get a second one."""
+        self._read_gc_log()
+        self.has_gc_log, self._heap_at_exit = False, None
+        self._figures = {name: value for name, value in self._figures.items() if "heap" not in name}
 
     def take_cgroup(self, files: dict[str, str]) -> None:
         """`files` are `CGROUP_FILES`, as a container's PID 1 sees them."""
@@ -90,9 +97,7 @@ class Usage:
             self._raise("heapPeak", _bytes(*collection.group(1, 2)))
             self._raise("heapAfterGc", _bytes(*collection.group(3, 4)))
         elif line.startswith(b"Using "):
-            # A job may get a second JVM.
-            self._heap_at_exit = None
-            self._figures = {name: value for name, value in self._figures.items() if "heap" not in name}
+            self.has_gc_log, self._heap_at_exit = True, None
         elif line.strip() == b"Heap":
             self._heap_at_exit = 0
         elif self._heap_at_exit is not None and (generation := re.match(_AT_EXIT, line)):

@@ -97,7 +97,9 @@ class PodWriter:
     ) -> Diagnosis | None:
         pooled = isinstance(owner, Pool)
         archive = self._archive_mode(owner, name, recipe)
-        body = build_pod(recipe, self._settings, {**metadata, "name": name}, pooled=pooled, archive=archive)
+        linked = self._archives.linked_paths(owner.namespace, recipe) if self._archives else []
+        named = {**metadata, "name": name}
+        body = build_pod(recipe, self._settings, named, pooled=pooled, archive=archive, linked_paths=linked)
         if refusal := check(body, owner.namespace):
             return refusal
         try:
@@ -113,7 +115,7 @@ class PodWriter:
             return None
         # A parse loads too few of a task's classes, and a warm pod too many.
         is_task = isinstance(owner, Task) and owner.spec is not None and owner.spec.purpose is Purpose.TASK
-        return self._archives.offer(owner.namespace, name, recipe, may_make=is_task)
+        return self._archives.offer(owner.namespace, name, recipe, may_list=is_task)
 
     async def _refresh_or_raise(self, pod: Pod, error: ApiError) -> None:
         if error.status not in (404, 409):

@@ -19,6 +19,7 @@ from jvmpods_operator.controllers.context import Context
 from jvmpods_operator.controllers.workqueue import WorkQueue, back_off
 from jvmpods_operator.diagnosis.start import diagnose_start
 from jvmpods_operator.objects import Pod, PodState, Pool, Task
+from jvmpods_operator.plan.class_archive import makes_archive
 from jvmpods_operator.plan.policy import check_recipe
 from jvmpods_operator.plan.pool import PoolFacts, PoolPlan, is_fresh, plan_pool
 from jvmpods_operator.plan.start_script import StartScript
@@ -118,7 +119,7 @@ class PoolController:
         idle = [pod for pod in self._cache.pods.find("idle") if pod.namespace == namespace]
         free = [pod for pod in idle if not pod.delete_by and pod.uid not in self._context.chosen.values()]
         if free and not any(pod.delete_by and pod.delete_by > datetime.now(UTC) for pod in idle):
-            await self._context.pods.delete(max(free, key=lambda pod: pod.created))
+            await self._context.pods.delete(max(free, key=lambda pod: (makes_archive(pod), pod.created)))
 
     def _key(self, namespace: str, recipe: PodRecipe) -> _Key:
         pool = self.find(namespace, recipe)
@@ -190,7 +191,7 @@ class PoolController:
             memory.last_failure = None
             if any((now - pod_state.pod.created).total_seconds() > _PROVEN_AFTER for pod_state in members):
                 memory.failures = 0
-        idle = [pod for pod in self._cache.pods.find("idle") if not pod.delete_by]
+        idle = [pod for pod in self._cache.pods.find("idle") if not (pod.delete_by or makes_archive(pod))]
         return PoolFacts(
             now=now,
             last_used=self._last_used(pool),

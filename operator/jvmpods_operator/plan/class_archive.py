@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+from jvmpods_api import names
 from jvmpods_api.kube.quantity import parse_quantity
 from jvmpods_api.models import PodRecipe
 from jvmpods_api.pod.template import task_container
+from jvmpods_operator.objects import Pod
 
 _SPARE_DISK = 2**30
-_SHORTEST_GRACE = 5
-"""An archive is made while its pod terminates."""
 
 
 def can_have_archive(recipe: PodRecipe) -> bool:
     # An `entrypoint` may choose another JVM, or an archive of its own, where we cannot see it.
-    if recipe.class_archive is False or recipe.entrypoint:
-        return False
-    return recipe.termination_grace_seconds >= _SHORTEST_GRACE and _has_spare_disk(recipe)
+    return recipe.class_archive is not False and not recipe.entrypoint and _has_spare_disk(recipe)
+
+
+def makes_archive(pod: Pod) -> bool:
+    return pod.labels.get(names.ROLE_LABEL) == names.ARCHIVE
 
 
 def _has_spare_disk(recipe: PodRecipe) -> bool:

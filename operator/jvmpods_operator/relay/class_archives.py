@@ -1,14 +1,17 @@
-"""Which class-data archive a pod may have, and which pod is to make one. The files are in the JAR cache.
+"""Which class-data archive a pod may have, and what is known for making one. The files are in the JAR cache.
 
-An archive is code, so it serves only the namespace, recipe, image digest and inputs that made it. Losing
-this memory costs a slower start, and then another archive.
+An archive is code. So it comes only from a pod that was created to make it, from the names that a task's pod
+has listed, and serves only the namespace, recipe, image digest and inputs of its maker. Losing this memory
+costs a slower start, and then another archive.
 """
 
 from __future__ import annotations
 
 import math
+import secrets
 import time
 from collections import OrderedDict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -20,7 +23,7 @@ from jvmpods_operator.objects import Pod
 from jvmpods_operator.relay.jar_cache import JarCache
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 15.0, 3600.0
-"""Seconds between makers, doubling until an archive is used. Java 11 or a failing task makes none."""
+"""Seconds between lists, doubling until an archive is used. Java 11 or a failing task makes none."""
 _RECIPE_MEMORY = 8 * 24 * 3600.0
 _OFFER_MEMORY = 60.0
 _MOST_IMAGES = 10_000
@@ -28,7 +31,7 @@ _MOST_ARCHIVES = 1000
 
 
 class Runtime(NamedTuple):
-    """A sidecar's two hashes of the JVM beside it. See its `JavaRuntime`."""
+    """A sidecar's two hashes of the JVM beside it. See its `ArchiveFlags`."""
 
     image_stamp: str
     inputs: str
@@ -38,6 +41,8 @@ class Runtime(NamedTuple):
 class _Recipe:
     archives: dict[tuple[str, str], str] = field(default_factory=dict)
     """The SHA-256 of each, by image digest and inputs."""
+    linked_paths: list[str] = field(default_factory=list)
+    """What the manifests named for the latest maker. A pod's inputs cover those files too."""
     attempts: int = 0
     attempted_at: float = -math.inf
     offered_at: float = 0.0
@@ -47,23 +52,42 @@ class _Recipe:
 class _Offer:
     recipe: _Recipe
     mode: ArchiveMode
-    may_make: bool
+    may_list: bool
     made_at: float
     image_stamp: str | None = None
 
 
+@dataclass(slots=True)
+class Order:
+    """For one archive, from one pod."""
+
+    recipe: PodRecipe
+    lister: Pod
+    class_list: str
+    """Its SHA-256."""
+    pod_name: str
+    made_at: float
+    started: bool = False
+    retry_at: float = 0.0
+    linked_paths: list[str] = field(default_factory=list)
+
+
 class ClassArchives:
     def __init__(self, cache: Cache, jars: JarCache) -> None:
+        self.on_change: Callable[[], None] = lambda: None
+        """Called when an order has come or has been filled."""
         self._cache = cache
         self._jars = jars
         self._recipes: dict[tuple[str, str], _Recipe] = {}
         self._offers: dict[tuple[str, str], _Offer] = {}
         """By a pod's namespace and name. A spec may change after its pod has been built."""
+        self._orders: dict[tuple[str, str], Order] = {}
+        """By the namespace and name of the pod that is to fill it."""
         self._digests: OrderedDict[tuple[str | None, ...], str] = OrderedDict()
         cache.pods.listeners.append(self._learn_digest)
 
     def offer(
-        self, namespace: str, pod_name: str, recipe: PodRecipe, *, may_make: bool
+        self, namespace: str, pod_name: str, recipe: PodRecipe, *, may_list: bool
     ) -> ArchiveMode | None:
         """Say what a pod that is about to be created is to do."""
         if offer := self._offers.get((namespace, pod_name)):
@@ -72,15 +96,19 @@ class ClassArchives:
         known.offered_at = time.monotonic()
         if known.archives:
             mode = ArchiveMode.FETCH
-        elif may_make and _take_turn(known):
-            mode = ArchiveMode.MAKE
+        elif may_list and _take_turn(known):
+            mode = ArchiveMode.LIST
         else:
             return None
-        self._offers[namespace, pod_name] = _Offer(known, mode, may_make, time.monotonic())
+        self._offers[namespace, pod_name] = _Offer(known, mode, may_list, time.monotonic())
         return mode
 
+    def linked_paths(self, namespace: str, recipe: PodRecipe) -> list[str]:
+        known = self._recipes.get((namespace, recipe.key))
+        return known.linked_paths if known else []
+
     def find(self, pod: Pod, runtime: Runtime) -> str | None:
-        """Return the SHA-256 of the pod's archive. Without one, the pod may have become a maker."""
+        """Return the SHA-256 of the pod's archive. Without one, the pod may have become a lister."""
         if (offer := self._note(pod, runtime)) is None:
             return None
         recipe = offer.recipe
@@ -92,22 +120,46 @@ class ClassArchives:
         recipe.archives.pop(key, None)
         # On a node that is new to us, the digest will most likely turn out to be a known one.
         may_exist = digest is None and any(inputs == runtime.inputs for _, inputs in recipe.archives)
-        if offer.may_make and not may_exist and _take_turn(recipe):
-            offer.mode = ArchiveMode.MAKE
+        if offer.may_list and not may_exist and _take_turn(recipe):
+            offer.mode = ArchiveMode.LIST
         return None
 
-    def is_maker(self, pod: Pod) -> bool:
+    def is_lister(self, pod: Pod) -> bool:
         offer = self._offers.get((pod.namespace, pod.name))
-        return offer is not None and offer.mode is ArchiveMode.MAKE
+        return offer is not None and offer.mode is ArchiveMode.LIST
+
+    def take_list(self, pod: Pod, recipe: PodRecipe, sha256: str) -> None:
+        """Take a lister's one list."""
+        if self.is_lister(pod):
+            self._offers[pod.namespace, pod.name].mode = ArchiveMode.FETCH
+            name = f"archive-{recipe.key}-{secrets.token_hex(4)}"
+            self._orders[pod.namespace, name] = Order(recipe, pod, sha256, name, time.monotonic())
+            self.on_change()
+
+    def orders(self) -> list[Order]:
+        return list(self._orders.values())
+
+    def order_of(self, pod: Pod) -> Order | None:
+        """None for any pod that a task can have."""
+        order = self._orders.get((pod.namespace, pod.name))
+        return order if order and order.started and pod.task_uid is None and pod.owner is None else None
+
+    def recipe_of(self, pod: Pod) -> PodRecipe | None:
+        return order.recipe if (order := self.order_of(pod)) else None
+
+    def drop(self, order: Order) -> None:
+        self._orders.pop((order.lister.namespace, order.pod_name), None)
 
     def add(self, pod: Pod, runtime: Runtime, sha256: str) -> None:
         """Take a maker's one archive. The pod must have a `reported_digest`."""
-        if self.is_maker(pod) and (digest := reported_digest(pod)) and (offer := self._note(pod, runtime)):
-            archives = offer.recipe.archives
-            archives[digest, runtime.inputs] = sha256
-            if len(archives) > _MOST_ARCHIVES:
-                del archives[next(iter(archives))]
-            del self._offers[pod.namespace, pod.name]
+        if (order := self.order_of(pod)) and (digest := reported_digest(pod)):
+            known = self._recipes.setdefault((pod.namespace, order.recipe.key), _Recipe())
+            known.archives[digest, runtime.inputs], known.linked_paths = sha256, order.linked_paths
+            if len(known.archives) > _MOST_ARCHIVES:
+                del known.archives[next(iter(known.archives))]
+            self._remember_digest(pod, runtime.image_stamp)
+            self.drop(order)
+            self.on_change()
 
     def prune(self) -> None:
         now = time.monotonic()
@@ -129,8 +181,12 @@ class ClassArchives:
     def _learn_digest(self, pod: Pod) -> None:
         """A kubelet reports a digest too late for that pod, but in time for the next with its layers."""
         offer = self._offers.get((pod.namespace, pod.name))
-        if offer and offer.image_stamp and pod.image_id and pod.node:
-            key = _image_key(pod, offer.image_stamp)
+        if offer and offer.image_stamp:
+            self._remember_digest(pod, offer.image_stamp)
+
+    def _remember_digest(self, pod: Pod, image_stamp: str) -> None:
+        if pod.image_id and pod.node:
+            key = _image_key(pod, image_stamp)
             self._digests[key] = _digest_in(pod.image_id)
             self._digests.move_to_end(key)
             if len(self._digests) > _MOST_IMAGES:

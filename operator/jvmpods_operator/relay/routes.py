@@ -10,11 +10,11 @@ from aiohttp import WSMessage, WSMsgType, web
 from aiohttp.typedefs import Handler
 from pydantic import ValidationError
 
-from jvmpods_api.models import Jar
+from jvmpods_api.models import Jar, PodRecipe
 from jvmpods_link.protocol.constants import DUMP_PATH, JARS_PATH, LINK_PATH, Role
 from jvmpods_link.protocol.messages import MAX_FRAME, Kind, ProtocolError, Report, decode, kind_of
 from jvmpods_operator.kube.cache import Cache
-from jvmpods_operator.objects import Pod, Pool, SidecarReport, Task
+from jvmpods_operator.objects import Pod, SidecarReport, Task
 from jvmpods_operator.observability import metrics
 from jvmpods_operator.relay.auth import Authenticator, Denied
 from jvmpods_operator.relay.bodies import chunks, send_file
@@ -34,6 +34,7 @@ class Routes:
         self.on_answered: Callable[[web.RequestHandler], None] = lambda handler: None
         """Called with the connection of each request that has proved who it is."""
         self.on_upload: Callable[[], None] = lambda: None
+        self.recipe_to_archive: Callable[[Pod], PodRecipe | None] = lambda pod: None
         self._cache = cache
         self._links = links
         self._auth = auth
@@ -110,7 +111,7 @@ class Routes:
         if not isinstance(task, Task) or task.status.phase.terminal:
             raise Denied(403, "jar", "only the worker of a task that has not ended may upload")
         digest = request.match_info["digest"]
-        jar = _listed_jar(task, digest)
+        jar = _listed_jar(task.spec.pod if task.spec else None, digest)
         try:
             await self._jars.add(task.namespace, digest, jar.size, chunks(request), task.uid)
         except CorruptUpload as error:
@@ -127,7 +128,8 @@ class Routes:
         if not isinstance(pod, Pod):
             raise Denied(403, "jar", "only a sidecar may download")
         digest = request.match_info["digest"]
-        _listed_jar(self._cache.tasks.get(pod.owner) or self._cache.pools.get(pod.owner), digest)
+        owner = self._cache.tasks.get(pod.owner) or self._cache.pools.get(pod.owner)
+        _listed_jar(owner.spec.pod if owner and owner.spec else self.recipe_to_archive(pod), digest)
         file = await self._jars.open(pod.namespace, digest, _JAR_TIMEOUT, lambda: self._ask_worker(pod))
         if file is None:
             return web.Response(status=503, text="the worker has not sent that JAR yet")
@@ -138,8 +140,8 @@ class Routes:
             self._links.update_worker(task)
 
 
-def _listed_jar(owner: Task | Pool | None, digest: str) -> Jar:
-    for jar in owner.spec.pod.sent_jars if owner and owner.spec else []:
+def _listed_jar(recipe: PodRecipe | None, digest: str) -> Jar:
+    for jar in recipe.sent_jars if recipe else []:
         if jar.sha256 == digest:
             return jar
     raise Denied(403, "jar", "that JAR is not in the caller's own spec")

@@ -1,22 +1,36 @@
 package dev.jvmpods;
 
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+
 import java.io.IOException;
-import java.nio.charset.StandardCharsets;
+import java.io.InputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
 
-/** Loads the classes that a task's JVM has listed, for this JVM to archive as it exits. It initialises none. */
+/** Loads the classes that a task has listed, for this JVM to archive as it exits. It initialises none. */
 public final class Archive {
   private Archive() {}
 
-  /** The argument is the file that -XX:DumpLoadedClassList has written. */
+  /** The argument is a file with a class's name in each line. */
   public static void main(String[] arguments) throws IOException {
-    String list = new String(Files.readAllBytes(Path.of(arguments[0])), StandardCharsets.UTF_8);
-    for (String line : list.split("\n")) {
-      // These are comments, lambdas, and the classes of the program's own class loaders.
-      if (!(line.startsWith("#") || line.startsWith("@") || line.contains(" source: "))) {
-        Preload.load(line.split(" ")[0].replace('/', '.'), false);
+    for (String name : Files.readAllLines(Path.of(arguments[0]))) {
+      Class<?> type = Preload.load(name.replace('/', '.'), false);
+      if (type != null && mayInjectClasses(type)) {
+        Runtime.getRuntime().halt(1);
       }
+    }
+  }
+
+  /**
+   * Libraries that define classes in another's loader first ask it, by reflection, whether it has them. The JVM
+   * answers that by loading the class from the archive, so the program's own version would never be defined.
+   */
+  private static boolean mayInjectClasses(Class<?> type) throws IOException {
+    if (type.getModule().isNamed() || type.getClassLoader() == null || ClassLoader.class.isAssignableFrom(type)) {
+      return false;
+    }
+    try (InputStream code = ClassLoader.getSystemResourceAsStream(type.getName().replace('.', '/') + ".class")) {
+      return code == null || new String(code.readAllBytes(), ISO_8859_1).contains("findLoadedClass");
     }
   }
 }

@@ -25,7 +25,8 @@ import java.util.jar.Manifest;
  *
  * <p>Whatever only the java command can do, such as a property that is read at boot, is left to a new JVM,
  * which the sidecar starts. The task comes through a FIFO, since a socket would fix the JDK's network
- * settings before main could.
+ * settings before main could. Of the job's classes it loads only the main class, since a program may define
+ * another version of any other before its first use.
  */
 public final class Job {
   private static final String[] BOOT_PROPERTIES = {
@@ -50,12 +51,17 @@ public final class Job {
     this.folder = folder;
   }
 
-  /** The arguments are the sidecar's folder, the milliseconds for loading classes, and a class or -jar. */
+  /** The arguments are the sidecar's folder, "warm" or "cold", and a class or -jar. */
   public static void main(String[] arguments) throws Throwable {
+    OutOfMemory.install(arguments[0]);
+    // This JVM holds on to a JAR that is replaced on a volume while it waits, and so does its archive.
+    ClassPath classPath = arguments[1].equals("warm") ? new ClassPath() : null;
+    Object atBoot = classPath == null ? null : classPath.state();
     Job job = new Job(arguments[0]);
     job.find(arguments[2]);
-    Preload.loadJarOf(job.mainClass, Long.parseLong(arguments[1]));
-    job.run(job.awaitTask());
+    String[] task = job.awaitTask();
+    job.needsNewJvm |= classPath != null && !classPath.state().equals(atBoot);
+    job.run(task);
   }
 
   private void find(String name) {

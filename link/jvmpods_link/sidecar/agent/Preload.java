@@ -2,8 +2,6 @@ package dev.jvmpods;
 
 import java.io.File;
 import java.io.IOException;
-import java.net.URI;
-import java.security.CodeSource;
 import java.util.ArrayList;
 import java.util.Enumeration;
 import java.util.List;
@@ -11,11 +9,12 @@ import java.util.zip.ZipEntry;
 import java.util.zip.ZipFile;
 
 /**
- * The agent. In a warm pod it loads, while no task waits, what the SDK would load at its first frame.
+ * In a warm pod it loads, while no task waits, what the SDK would load at its first frame. It leaves the user's
+ * classes alone, since a program may define another version of one before its first use.
  *
  * <p>It runs before main and on main's thread, since two threads that initialise classes can deadlock.
  */
-public final class Preload {
+final class Preload {
   private static final String MAPPER = "com.fasterxml.jackson.databind.ObjectMapper";
   private static final String SDK = "org.apache.airflow.sdk.";
   private static final String[] INITIALISED = {
@@ -30,49 +29,23 @@ public final class Preload {
       List.of("StartupDetails", "SucceedTask", "SetXCom", "XComResult", "VariableResult", "ConnectionResult");
   private static final int REHEARSALS = 3;
   private static final String SUFFIX = ".class";
-  private static final int MOST_USER_CLASSES = 2000;
 
   private Preload() {}
 
-  /** The argument is the milliseconds to spend at most, a comma, and the main class. */
-  public static void premain(String argument) {
-    String[] parts = argument.split(",", 2);
-    long deadline = System.nanoTime() + Long.parseLong(parts[0]) * 1_000_000;
-    String ownPackage = parts[1].substring(0, parts[1].lastIndexOf('.') + 1);
+  static void loadSdk(long millis) {
+    long deadline = System.nanoTime() + millis * 1_000_000;
     List<String> libraries = new ArrayList<>();
-    List<String> own = new ArrayList<>();
     for (String name : classNames(System.getProperty("java.class.path").split(File.pathSeparator))) {
       if (isLibrary(name)) {
         libraries.add(name);
-      } else if (own.size() < MOST_USER_CLASSES && !ownPackage.isEmpty() && name.startsWith(ownPackage)) {
-        own.add(name);
       }
     }
-    load(libraries, true, deadline);
+    for (String name : libraries) {
+      if (System.nanoTime() - deadline < 0) {
+        load(name, true);
+      }
+    }
     rehearseJackson(libraries, deadline);
-    // Never initialised: that would run the user's code before there is a task.
-    load(own, false, deadline);
-  }
-
-  /** For a job: loads and verifies the classes in the JAR of its main class, and initialises none. */
-  static void loadJarOf(Class<?> mainClass, long millis) {
-    CodeSource source = millis > 0 ? mainClass.getProtectionDomain().getCodeSource() : null;
-    if (source == null) {
-      return;
-    }
-    long deadline = System.nanoTime() + millis * 1_000_000;
-    List<String> names = classNames(URI.create(source.getLocation().toString()).getPath());
-    for (String name : names.subList(0, Math.min(names.size(), MOST_USER_CLASSES))) {
-      if (System.nanoTime() - deadline > 0) {
-        return;
-      }
-      try {
-        // Asking for a class's members links it.
-        Class.forName(name, false, mainClass.getClassLoader()).getDeclaredConstructors();
-      } catch (ClassNotFoundException | LinkageError | SecurityException unusable) {
-        // If the job needs it, the job gets the error.
-      }
-    }
   }
 
   private static boolean isLibrary(String name) {
@@ -125,20 +98,12 @@ public final class Preload {
     }
   }
 
-  private static void load(List<String> names, boolean initialise, long deadline) {
-    for (String name : names) {
-      if (System.nanoTime() - deadline > 0) {
-        return;
-      }
-      load(name, initialise);
-    }
-  }
-
-  static void load(String name, boolean initialise) {
+  static Class<?> load(String name, boolean initialise) {
     try {
-      Class.forName(name, initialise, ClassLoader.getSystemClassLoader());
+      return Class.forName(name, initialise, ClassLoader.getSystemClassLoader());
     } catch (ClassNotFoundException | LinkageError | SecurityException unusable) {
       // It is absent, or lacks an optional dependency. If a task needs it, that task gets the error.
+      return null;
     }
   }
 }

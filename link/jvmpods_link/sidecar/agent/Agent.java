@@ -1,0 +1,16 @@
+package dev.jvmpods;
+
+/** Our part in a JVM that the java command starts on the user's own main class. */
+public final class Agent {
+  private Agent() {}
+
+  /** The argument is the milliseconds for loading the SDK's classes, a comma, and the sidecar's folder. */
+  public static void premain(String argument) {
+    int comma = argument.indexOf(',');
+    OutOfMemory.install(argument.substring(comma + 1));
+    long millis = Long.parseLong(argument.substring(0, comma));
+    if (millis > 0) {
+      Preload.loadSdk(millis);
+    }
+  }
+}
