@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import structlog
+from airflow.sdk.exceptions import AirflowRuntimeError
 
+from jvmpods import listener
 from jvmpods.job import Job
 from jvmpods.masking import mask_secrets
 from jvmpods.request import coordinator_kwargs, job_config, job_input, job_request
@@ -22,14 +25,20 @@ from jvmpods_coordinator.airflow.compat import (
     conf,
 )
 from jvmpods_coordinator.airflow.installation import task_instance
+from jvmpods_coordinator.airflow.leftovers import UNWANTED
+from jvmpods_coordinator.airflow.masker import AirflowMasker
+from jvmpods_coordinator.airflow.try_state import ask_state
+from jvmpods_coordinator.config.kwargs import PodKwargs
 from jvmpods_coordinator.config.layering import DagBundle
 from jvmpods_coordinator.launch.client import ClusterAccess, KubeClient, client_for
-from jvmpods_coordinator.launch.durable import Try, stored_access, stored_task
+from jvmpods_coordinator.launch.durable import ClusterUnreachable, Try, stored_access, stored_task
+from jvmpods_coordinator.launch.interruption import noticing_term
 from jvmpods_coordinator.launch.job import JobLink, own_exit_code
+from jvmpods_coordinator.launch.lifetime import NO_ANSWER, is_wanted
 from jvmpods_coordinator.launch.run import Run, acquire, resume
-from jvmpods_coordinator.launch.task import JvmTask
 from jvmpods_coordinator.launch.task_log import TaskLog
 from jvmpods_coordinator.launch.try_size import log_size, sized_for_try
+from jvmpods_coordinator.launch.wait import LaunchDeadline
 from jvmpods_link.proxy.values import Detached
 
 if TYPE_CHECKING:
@@ -47,14 +56,20 @@ class Execution:
         self._job = job
         self._ti: Any = context["ti"]
         self._store: Any = context.get("task_state_store")
-        self._log = TaskLog(structlog.get_logger)
-        self._acquiring = False
+        self._log = TaskLog(structlog.get_logger, AirflowMasker())
+        self._retry_joins = bool(job.pod_kwargs["durable"]) and self._ti.try_number <= self._ti.max_tries
+        self._signalled = False
         self._link: JobLink | None = None
         mask_secrets(job.args, job.properties, job.env)
 
-    def start(self, bundle: DagBundle) -> Any:
+    def start(self, bundle: DagBundle, *, nested: bool) -> Any:
+        """A `nested` job is run by another task's code, which has had any signal so far."""
         job, ti, log = self._job, self._ti, self._log.own
-        with _as_task_failure():
+        listener.run_actions(ti)  # Those of an earlier job in this try, whose entry this one replaces.
+        with _as_task_failure(), noticing_term(self.stop):
+            if nested and not is_wanted(self._state(), retry_joins=True):
+                self.stop()
+            self._check_not_signalled()
             given = job_input(job)
             encoded, kwargs, defers = given.encode(), coordinator_kwargs(job), self._defers()
             config, instance, client = job_config(job, kwargs, bundle), task_instance(ti), client_for(kwargs)
@@ -66,37 +81,58 @@ class Execution:
                 this_try = Try(self._store, ti.try_number, ti.max_tries, retries_left, encoded)
             elif request.detach_timeout(retries_left=retries_left):
                 log.info("This job ends with its worker, since `durable` needs Airflow 3.3 or later.")
-            return self._follow(lambda: acquire(request, client, self._log, None, this_try), encoded, defers)
+            deadline = LaunchDeadline(request.settings.launch_timeout, is_cancelled=lambda: self._signalled)
+            run = acquire(request, client, self._log, deadline, this_try)
+            return self._follow(run, encoded, defers=defers)
 
-    def resume(self) -> Any:
-        with _as_task_failure():
-            return self._follow(lambda: resume(self._store, self._stored_client(), self._log), b"", True)
+    def resume(self, problem: str | None = None) -> Any:
+        """After a `problem` of the trigger, this worker stays to the job's end."""
+        if problem:
+            self._log.own.warning(f"{problem} The job goes on, and this worker waits for it.")
+        with _as_task_failure(), noticing_term(self.stop):
+            try:
+                run = resume(self._store, self._stored_client(), self._log)
+            except ClusterUnreachable as error:
+                self._log.own.warning(f"{error} The task is deferred again.")
+                return JvmTrigger.of(error.task, PodKwargs().detach_timeout)
+            return self._follow(run, b"", defers=not problem)
 
-    def cancel_deferred(self) -> None:
-        """For a deferral that Airflow has failed, as at `execution_timeout`."""
-        if stored := stored_task(self._store):
-            why = Diagnosis(Reason.CANCELLED, "The deferred task failed or timed out.")
-            JvmTask(self._stored_client(), stored.reference).release(why, self._log.own.warning)
+    def time_out(self) -> None:
+        """Stop a deferred job, and log its output. The caller fails the task."""
+        try:
+            run = resume(self._store, self._stored_client(), self._log)
+        except LaunchError as error:
+            self._log.own.warning(f"The job's last output cannot be had. {error}")
+            return
+        with contextlib.ExitStack() as releasing:
+            releasing.callback(run.close, Diagnosis(Reason.CANCELLED, "The deferred task timed out."))
+            link = releasing.enter_context(contextlib.closing(JobLink(run)))
+            link.time_out()
+            link.follow(b"", AirflowTaskTimeout, defer=False)
 
     def stop(self) -> None:
-        """Airflow calls this from its signal handler, so an exception ends the wait for a pod."""
+        """For a signal handler. Whether the JVM stops with the worker is for Airflow's state to say."""
+        self._signalled = True
         if self._link is not None:
             self._link.stop()
-        elif self._acquiring:
-            raise LaunchError(Reason.CANCELLED, "Airflow ended the task before it had a JVM.")
 
-    def _follow(self, get_run: Callable[[], Run], encoded: bytes, defers: bool) -> Any:
+    def _follow(self, run: Run, encoded: bytes, *, defers: bool) -> Any:
         with contextlib.ExitStack() as releasing, contextlib.ExitStack() as hanging_up:
-            try:
-                self._acquiring = True
-                run = releasing.enter_context(get_run())
-                self._link = link = hanging_up.enter_context(contextlib.closing(JobLink(run)))
-            finally:
-                self._acquiring = False
+            releasing.enter_context(run)
+            if not (run.hold and run.hold.holder.number):
+                self._check_not_signalled()
+            retry_joins = bool(run.hold) and self._retry_joins
+            wanted = partial(is_wanted, retry_joins=retry_joins, defers=defers)
+            link = JobLink(run, lambda: (retry_joins or defers) and wanted(self._state()))
+            self._link = hanging_up.enter_context(contextlib.closing(link))
+            if self._signalled:
+                link.stop()
             outcome = link.follow(encoded, AirflowTaskTimeout, defer=defers)
-            if isinstance(outcome, Detached) and defers and run.hold:
-                run.hold.defer(outcome.delivered)
-                return JvmTrigger.of(run.task, run.hold.holder.detach_timeout)
+            if isinstance(outcome, Detached) and run.hold:
+                listener.at_end_of_try(self._ti, lambda error: self._settle_detached(run))
+                if defers:
+                    run.hold.defer(outcome.delivered)
+                    return JvmTrigger.of(run.task, run.hold.holder.detach_timeout)
             code = own_exit_code(outcome)
             if code is not None and code in (self._job.skip_on_exit_code or ()):
                 raise AirflowSkipException(f"The job exited with code {code}, which is in skip_on_exit_code.")
@@ -104,14 +140,33 @@ class Execution:
                 hanging_up.close()  # The operator gives its reason once the pod has let go.
                 raise self._failure(run)
             result = read_xcom(link.xcom) if self._job.do_xcom_push else None
-            if run.hold and run.hold.holder.detach_timeout:
-                # Late, since Airflow 3.1 has neither a hold nor this module's imports.
-                from jvmpods.listener import after_success
-
-                # Invariant `code begins once`: the pod keeps the result until Airflow has it.
+            if retry_joins:
+                # Invariant `code begins once`: the pod keeps the result until Airflow has judged it.
                 releasing.push(hanging_up.pop_all())
-                after_success(self._ti, releasing.pop_all().close)
+                listener.at_end_of_try(self._ti, partial(self._settle_result, releasing.pop_all().close))
             return result
+
+    def _settle_detached(self, run: Run) -> None:
+        defers = self._ti.state == "deferred"
+        # Airflow refuses the deferral of a task that has just been marked, and no trigger hears of that.
+        state = self._state() if defers else self._ti.state
+        if not is_wanted(state, retry_joins=self._retry_joins, defers=defers):
+            run.close(UNWANTED)
+
+    def _settle_result(self, release: Callable[[], object], error: object) -> None:
+        """It stays only if the try has ended for want of Airflow's API."""
+        succeeded = self._ti.state == "success"
+        call_failed = self._ti.state == "up_for_retry" and isinstance(error, AirflowRuntimeError)
+        state = self._state() if succeeded or call_failed else self._ti.state
+        if not is_wanted(state, retry_joins=True, refused=not succeeded and state != NO_ANSWER):
+            release()
+
+    def _state(self) -> str | None:
+        return ask_state(self._ti.get_task_states, self._ti)
+
+    def _check_not_signalled(self) -> None:
+        if self._signalled:
+            raise LaunchError(Reason.CANCELLED, "Airflow ended the task before its job began.")
 
     def _defers(self) -> bool:
         if self._job.deferrable is None:
@@ -129,6 +184,11 @@ class Execution:
         # Only here, and not in the JvmTask: nothing but Airflow can mask it.
         stderr = f" The end of its stderr:\n{self._log.end_of_stderr}" if self._log.end_of_stderr else ""
         return LaunchError(diagnosis.reason, diagnosis.message + stderr)
+
+
+def has_stored_job(context: Context) -> bool:
+    store: Any = context.get("task_state_store")
+    return store is not None and stored_task(store) is not None
 
 
 @contextlib.contextmanager

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Mapping, Sequence
+import contextlib
+import signal
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import jinja2
 from airflow.sdk import BaseOperator
+from jinja2.nativetypes import NativeEnvironment
 
-from jvmpods import arguments
+from jvmpods import arguments, rendering
 from jvmpods.job import Job
 from jvmpods.masking import mask_secrets
 
@@ -21,6 +25,8 @@ if TYPE_CHECKING:
     from jvmpods_coordinator.config.kwargs import Kwargs
     from jvmpods_coordinator.config.layering import DagBundle, ResolvedConfig
     from jvmpods_coordinator.launch.request import LaunchRequest
+
+_FAILED_DEFERRAL, _TRIGGER_TIMEOUT = "__fail__", "Trigger timeout"
 
 
 class JvmOperator(BaseOperator):
@@ -101,6 +107,7 @@ class JvmOperator(BaseOperator):
             raise ValueError(f"{self.task_id}: resources and container_resources are the same: keep one.")
         self.pod_kwargs = arguments.pod_kwargs(locals())
         self._execution: Execution | None = None
+        self._signalled = False
         try:
             arguments.check(vars(self))
         except ValueError as error:
@@ -111,28 +118,60 @@ class JvmOperator(BaseOperator):
         arguments.check_partial(kwargs)
         return super().partial(**arguments.without_resources(kwargs))
 
-    def render_template(self, content: Any, *args: Any, **kwargs: Any) -> Any:
+    def render_template(
+        self,
+        content: Any,
+        context: Context,
+        jinja_env: jinja2.Environment | None = None,
+        seen_oids: set[int] | None = None,
+    ) -> Any:
         """Airflow stores the rendered fields before `execute`, so their secrets must be masked by then."""
-        rendered = super().render_template(content, *args, **kwargs)
+        env = jinja_env or self.get_template_env()
+        if isinstance(content, str) and not content.endswith(tuple(self.template_ext)):
+            if id(content) in (seen_oids or ()) or rendering.is_literal(content, env):
+                return content
+            if isinstance(env, NativeEnvironment) and rendering.ends_as_text(content, vars(self)):
+                return rendering.render_value(content, context, env)
+        rendered = super().render_template(content, context, env, seen_oids)
         if any(content is given for given in (self.args, self.properties, self.env)):
             mask_secrets(rendered)
         return rendered
 
     def execute(self, context: Context) -> Any:
-        return self._carry_out(context, resumed=False)
+        from jvmpods.request import bundle_of
+
+        ti: Any = context["ti"]
+        with self._executing(context) as execution:
+            result = execution.start(bundle_of(self.dag, ti), nested=ti.task is not self)
+        return self._return_or_defer(result, ti)
 
     def execute_complete(self, context: Context, event: Any = None) -> Any:
         """The trigger only says that there is something to collect. The pod has the outcome."""
-        return self._carry_out(context, resumed=True)
+        ti, event = context["ti"], event or {}
+        with self._executing(context) as execution:
+            if event.get("error") == _TRIGGER_TIMEOUT:
+                execution.time_out()
+                return super().resume_execution(_FAILED_DEFERRAL, event, context)
+            if "error" in event:
+                self.log.error("The trigger failed:\n%s", "".join(event.get("traceback") or [event["error"]]))
+            problem = "The deferral has failed." if "error" in event else event.get("problem")
+            if problem and (left := self._time_left(ti)) and signal.getitimer(signal.ITIMER_REAL)[0]:
+                # The worker stays, and Airflow has given it the whole of `execution_timeout` again.
+                signal.setitimer(signal.ITIMER_REAL, left.total_seconds())
+            result = execution.resume(problem)
+        return self._return_or_defer(result, ti)
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
-        if next_method == "__fail__":
-            from jvmpods.execution import Execution
+        if next_method == _FAILED_DEFERRAL:
+            from jvmpods.execution import has_stored_job
 
-            Execution(self._job(), context).cancel_deferred()
+            # A subclass may also defer for reasons of its own.
+            if has_stored_job(context):
+                return self.execute_complete(context, {"error": "Unknown", **(next_kwargs or {})})
         return super().resume_execution(next_method, next_kwargs, context)
 
     def on_kill(self) -> None:
+        self._signalled = self._execution is None
         if self._execution is not None:
             self._execution.stop()
 
@@ -149,19 +188,29 @@ class JvmOperator(BaseOperator):
 
         return job_request(self._job(), kwargs, self.resolve_config(kwargs, bundle), purpose, warn)
 
-    def _carry_out(self, context: Context, *, resumed: bool) -> Any:
+    @contextlib.contextmanager
+    def _executing(self, context: Context) -> Iterator[Execution]:
+        """The operator keeps none afterwards, since one cannot be copied."""
         from jvmpods.execution import Execution
-        from jvmpods.request import bundle_of
+
+        self._execution = execution = Execution(self._job(), context)
+        try:
+            if self._signalled:
+                execution.stop()
+            yield execution
+        finally:
+            self._execution, self._signalled = None, False
+
+    def _return_or_defer(self, result: Any, ti: Any) -> Any:
         from jvmpods.triggers import JvmTrigger
 
-        ti: Any = context["ti"]
-        self._execution = execution = Execution(self._job(), context)
-        result = execution.resume() if resumed else execution.start(bundle_of(self.dag, ti))
         if isinstance(result, JvmTrigger):
-            limit, least = self.execution_timeout, timedelta(seconds=1)
-            left = max(ti.start_date + limit - datetime.now(UTC), least) if limit else None
-            self.defer(trigger=result, method_name="execute_complete", timeout=left)
+            self.defer(trigger=result, method_name="execute_complete", timeout=self._time_left(ti))
         return result
+
+    def _time_left(self, ti: Any) -> timedelta | None:
+        limit, least = self.execution_timeout, timedelta(seconds=1)
+        return max(ti.start_date + limit - datetime.now(UTC), least) if limit else None
 
     def _job(self) -> Job:
         # The XComs of a mapped task come as a lazy sequence.

@@ -99,7 +99,7 @@ def test_a_job_that_is_not_durable_starts_afresh_when_its_worker_has_died(job):
     assert second.wait_for_log("begun")["event"] not in first.events("task.stdout")
 
 
-def test_the_trigger_fires_when_the_job_ends_and_stops_one_that_is_cleared(site, job):
+def test_the_trigger_fires_when_the_job_ends(site, job):
     first = job.defer()
     reference = job.stored(first)["jvmpods.task"]["reference"]
     trigger = JvmTrigger(reference, 3600, str(site.release.kubeconfig), None, True)
@@ -109,5 +109,3 @@ def test_the_trigger_fires_when_the_job_ends_and_stops_one_that_is_cleared(site,
         return event.payload
 
     assert asyncio.run(fire()) == {"reason": "OutputWaiting"}
-    asyncio.run(trigger.on_kill())
-    wait_for(lambda: reasons(site) == ["Cancelled"], "the task to be released")

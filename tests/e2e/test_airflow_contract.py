@@ -12,11 +12,11 @@ import inspect, json, os, sys
 from airflow.dag_processing import lang_sdk_processor
 from airflow.sdk.coordinators import _subprocess
 from airflow.sdk.coordinators.java import JavaCoordinator
-from airflow.sdk.execution_time import coordinator
+from airflow.sdk.execution_time import coordinator, supervisor
 from jvmpods_coordinator.airflow import private_api
 
 Process = _subprocess._PopenActivitySubprocess
-owners = [_subprocess, JavaCoordinator, Process, coordinator]
+owners = [_subprocess, JavaCoordinator, Process, coordinator, supervisor]
 facts = {
     "parameters": {
         name: list(inspect.signature(next(getattr(o, name) for o in owners if hasattr(o, name))).parameters)
@@ -40,6 +40,7 @@ PARAMETERS = {
     "_build_native_task_command": ["self", "what", "bundle", "rel_path"],
     "_build_parse_dag_command": ["self", "path"],
     "_check_subprocess_exit": ["self", "raise_on_timeout", "expect_signal"],
+    "_fail_task_before_runtime": ["ti", "client", "logger", "error"],
     "_is_native_dag_file": ["self", "rel_path", "bundle_name"],
     "_on_child_started": ["self", "ti", "dag_rel_path", "bundle_info", "sentry_integration"],
     "_raise_as_launch_error": ["prefix"],

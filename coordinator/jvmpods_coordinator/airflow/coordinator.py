@@ -18,7 +18,7 @@ from jvmpods_api.reasons import LaunchError
 from jvmpods_coordinator.airflow import private_api
 from jvmpods_coordinator.airflow.commands import prepared_task
 from jvmpods_coordinator.airflow.installation import installation_id, task_instance
-from jvmpods_coordinator.airflow.sdk_task import SdkTask
+from jvmpods_coordinator.airflow.sdk_task import SdkTask, stop_earlier_try
 from jvmpods_coordinator.config.kwargs import Kwargs, validate
 from jvmpods_coordinator.launch.client import client_for
 from jvmpods_coordinator.launch.request import build_request
@@ -74,7 +74,7 @@ class KubernetesJavaCoordinator(JavaCoordinator):
                 )
                 log_size(request, log)
                 with SdkTask(request, kube, client, task_log, private_api.installed.PROCESS_GROUP) as task:
-                    return private_api.supervise(
+                    result = private_api.supervise(
                         task,
                         command.schema_version,
                         what=what,
@@ -85,8 +85,12 @@ class KubernetesJavaCoordinator(JavaCoordinator):
                         sentry_integration=sentry_integration,
                         subprocess_logs_to_stdout=subprocess_logs_to_stdout,
                     )
+                if task.has_jvm:
+                    return result
         except LaunchError as failure:
-            return private_api.installed.fail_launch(failure, what, client, log)
+            result = private_api.installed.fail_launch(failure, what, client, log)
+        stop_earlier_try(client, what, log)
+        return result
 
     def parse_dag(
         self,

@@ -9,6 +9,7 @@ from typing import Any
 
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.config.kwargs import Kwargs, validate
+from jvmpods_coordinator.launch.client import ClusterAccess
 
 CLASSPATH = "jvmpods_coordinator.KubernetesJavaCoordinator"
 
@@ -45,6 +46,14 @@ def find_entry(
         given = {name: given[name] for name in only if name in given}
     kwargs = validate(Kwargs, given, f"The kwargs of the coordinator {key}")
     return Source(kwargs, key, tuple(name for name, routed in routes.items() if routed == key))
+
+
+def configured_accesses() -> list[ClusterAccess]:
+    """Each way to a cluster that an entry of ours has. With no entry, a job takes the default one."""
+    keys = [key for key, entry in _sdk_option("coordinators").items() if _is_ours(entry)]
+    sources = (find_entry(key, None, "its key", ClusterAccess._fields) for key in keys)
+    accesses = dict.fromkeys(ClusterAccess.of(source.kwargs) for source in sources if source)
+    return list(accesses) or [ClusterAccess()]
 
 
 def _sdk_option(name: str) -> dict[str, Any]:

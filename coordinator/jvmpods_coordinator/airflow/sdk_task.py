@@ -9,19 +9,24 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any, Self
 
+from structlog.typing import FilteringBoundLogger
+
 from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.models import Phase
 from jvmpods_api.reasons import Diagnosis, LaunchError, Reason
 from jvmpods_coordinator.airflow.installation import task_deadline
+from jvmpods_coordinator.airflow.leftovers import UNWANTED, stop_leftover
+from jvmpods_coordinator.airflow.try_state import ask_state
 from jvmpods_coordinator.launch.client import KubeClient
 from jvmpods_coordinator.launch.durable import Try
 from jvmpods_coordinator.launch.interruption import unwinding_on_signals
-from jvmpods_coordinator.launch.proxy import proxy_process
+from jvmpods_coordinator.launch.lifetime import NO_ANSWER, is_wanted
+from jvmpods_coordinator.launch.proxy import KILLED, proxy_process
 from jvmpods_coordinator.launch.request import LaunchRequest
 from jvmpods_coordinator.launch.run import Run, acquire
 from jvmpods_coordinator.launch.task import list_tries
 from jvmpods_coordinator.launch.task_log import TaskLog
-from jvmpods_link.proxy.values import Outcome
+from jvmpods_link.proxy.values import Detached, Outcome
 
 _HEARTBEAT_INTERVAL = 5.0
 _STATE_RETENTION = timedelta(days=30)
@@ -37,11 +42,15 @@ class SdkTask:
         self, request: LaunchRequest, kube: KubeClient, airflow: Any, log: TaskLog, process_group: int | None
     ) -> None:
         self.log = log
+        self.has_failed = False
+        """Whether the JVM has sent a final message other than a success. A retry would only get it again."""
         self._request = request
         self._kube = kube
         self._airflow = airflow
         self._process_group = process_group
         self._run: Run | None = None
+        self._outcome: Outcome | None = None
+        self._retry_joins = False
         self._no_run = Diagnosis(Reason.CANCELLED, "Airflow did not start the task.")
         self._stack = contextlib.ExitStack()
 
@@ -69,13 +78,26 @@ class SdkTask:
             self._no_run = error.diagnosis
             self.proxy.dismiss()
         else:
-            self.proxy.connect(self._run)
+            self._retry_joins = bool(self._run.hold and self._run.hold.holder.detach_timeout)
+            self.proxy.connect(self._run, self._is_wanted)
+
+    def leave_in_outage(self) -> bool:
+        """For a call of the JVM that Airflow has not answered. Return whether the next try repeats it."""
+        leaves = is_wanted(NO_ANSWER, retry_joins=self._retry_joins, refused=self.has_failed)
+        if leaves:
+            self.proxy.leave()
+        return leaves
 
     def finish(self) -> Outcome | None:
         """For when the JVM proxy has exited. Return None if it never had a link."""
         if (outcome := self.proxy.outcome()) and self._run:
+            self._outcome = outcome
             self._run.finish(outcome)
         return outcome
+
+    @property
+    def has_jvm(self) -> bool:
+        return self._run is not None
 
     def explain(self) -> Diagnosis:
         """Say why the JVM proxy ended without the JVM's final message."""
@@ -85,7 +107,24 @@ class SdkTask:
         deadline = task_deadline(self._request.settings.launch_timeout, self._airflow)
         with unwinding_on_signals():
             run = acquire(self._request, self._kube, self.log, deadline, this_try)
-            return self._stack.enter_context(run)
+            self._stack.callback(self._let_go, run)
+            return run
+
+    def _let_go(self, run: Run) -> None:
+        """Airflow has had the try's outcome by now, if it could be reached."""
+        if not (self._outcome in (None, KILLED) or isinstance(self._outcome, Detached)):
+            run.close()
+        elif self._is_wanted():
+            run.leave()
+        else:
+            run.close(UNWANTED if isinstance(self._outcome, Detached) else None)
+
+    def _is_wanted(self) -> bool:
+        """A no is final, since a task that was cleared is soon queued again."""
+        if self._retry_joins:
+            state = _ask(self._airflow, self._request.instance)
+            self._retry_joins &= is_wanted(state, retry_joins=True, refused=self.has_failed)
+        return self._retry_joins
 
     def _may_join(self) -> bool:
         request = self._request
@@ -123,6 +162,16 @@ class SdkTask:
             yield
         finally:
             done.set()
+
+
+def stop_earlier_try(airflow: Any, ti: Any, log: FilteringBoundLogger) -> None:
+    """For a try that has ended without a JVM."""
+    if ti.try_number > 1:
+        stop_leftover(_StateStore(airflow, ti.id), ti.try_number, lambda: _ask(airflow, ti), log)
+
+
+def _ask(airflow: Any, ti: Any) -> str | None:
+    return ask_state(lambda **ids: airflow.task_instances.get_task_states(**ids).task_states, ti)
 
 
 class _StateStore:

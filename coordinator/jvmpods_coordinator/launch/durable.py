@@ -1,11 +1,12 @@
 """Lets a later try, or a deferred one, join the JVM that an earlier worker started.
 
-The JvmTask's UID and secret are kept in Airflow's state store of the task instance. Only that task's own
-tries can read them, so joining takes the same proof as starting did.
+The JvmTask's UID is kept in Airflow's state store of the task instance, which every Viewer can read. So that
+has only one share of the secret, and hashes that are keyed with the secret. The JvmTask has the other share.
 """
 
 from __future__ import annotations
 
+import contextlib
 import time
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -22,7 +23,7 @@ from jvmpods_coordinator.launch.task import JvmTask
 from jvmpods_link.protocol.constants import SAVE_TIME
 from jvmpods_link.proxy.values import Holder
 
-_TASK_KEY = "jvmpods.task"
+TASK_KEY = "jvmpods.task"
 _CLUSTER_KEY = "jvmpods.cluster"
 """An entry of its own, since a worker of 0.1.0 cannot open the other with a field that it does not know."""
 _TEMPLATE_HINT = " An argument that is templated with the try number or the time differs in each try."
@@ -49,6 +50,7 @@ class StoredTask(NamedTuple):
 
     reference: str
     secret: str
+    """The worker's share of it. Empty once a worker has had the JVM's exit."""
     digests: dict[str, str]
     try_number: int
     max_tries: int
@@ -61,6 +63,14 @@ class StoredTask(NamedTuple):
 Entry = TypeVar("Entry", StoredTask, ClusterAccess)
 
 
+class ClusterUnreachable(LaunchError):
+    """An outage has outlasted the wait for a JvmTask that may still run."""
+
+    def __init__(self, task: JvmTask, message: str) -> None:
+        super().__init__(Reason.LAUNCH_TIMEOUT, message)
+        self.task = task
+
+
 class Hold:
     """This worker's turn at a durable task. It is on record before the JVM hears from the worker."""
 
@@ -69,21 +79,26 @@ class Hold:
         self.holder = holder
         self._store = store
         self._stored = stored._replace(holder=holder.number, delivered=None)
-        store.set(_TASK_KEY, self._stored._asdict())
+        store.set(TASK_KEY, self._stored._asdict())
         task.holder = holder.number
 
     def defer(self, delivered: int) -> None:
         """Leave in good order: the next holder needs no settings, and its log repeats nothing."""
         self._store.set(_CLUSTER_KEY, self.task.client.access._asdict())
-        self._store.set(_TASK_KEY, self._stored._replace(delivered=delivered)._asdict())
+        self._store.set(TASK_KEY, self._stored._replace(delivered=delivered)._asdict())
+
+    def end(self) -> None:
+        """The JVM's outcome has been used. No try joins it now, even if the cluster has not heard of that."""
+        with contextlib.suppress(Exception):  # Airflow may be down, or have closed the try already.
+            self._store.set(TASK_KEY, self._stored._replace(secret="")._asdict())
 
 
 def first_hold(task: JvmTask, request: LaunchRequest, this_try: Try) -> Hold | None:
     """Return None if nobody would come for the JVM."""
     if not (detach_timeout := request.detach_timeout(retries_left=this_try.retries_left)):
         return None
-    found = _digests(request, this_try.arguments, task.secret)
-    stored = StoredTask(task.reference, task.secret, found, this_try.number, this_try.max_tries)
+    found = {name: digest(task.secret, part) for name, part in _parts(request, this_try.arguments).items()}
+    stored = StoredTask(task.reference, task.share, found, this_try.number, this_try.max_tries)
     return Hold(task, Holder(0, detach_timeout), this_try.store, stored)
 
 
@@ -98,7 +113,7 @@ def join(request: LaunchRequest, client: KubeClient, this_try: Try, log: Filteri
     if status.detach_timeout_seconds == 0:
         return None  # It is stopping, or has passed a limit. The new try waits for it to end.
     jvm = f"the JVM of try {stored.try_number} in {task.pod}"
-    if why := why_not_joinable(stored, request, this_try):
+    if why := why_not_joinable(stored, task.secret, request, this_try):
         log.warning(f"Stopping {jvm} and starting afresh, because {why}")
         # A cleared try's worker may still be stopping it, and a release would cut off its last output.
         # If that worker has died, the operator stops it for the new JvmTask in its namespace.
@@ -125,20 +140,26 @@ def rejoin(store: StateStore, client: KubeClient) -> Hold:
     return _next_hold(task, status.detach_timeout_seconds or defaults.detach_timeout, store, stored)
 
 
-def why_not_joinable(stored: StoredTask, request: LaunchRequest, this_try: Try) -> str | None:
+def why_not_joinable(stored: StoredTask, secret: str, request: LaunchRequest, this_try: Try) -> str | None:
     """Invariant `a different job never joins`."""
     if stored.max_tries != this_try.max_tries:
         return "the task has been cleared since."
     if not request.settings.durable:
         return "the task is not durable."
-    now = _digests(request, this_try.arguments, stored.secret)
-    differing = next((name for name, value in now.items() if stored.digests.get(name) != value), None)
-    hint = _TEMPLATE_HINT if differing == "arguments" else ""
-    return f"this try differs in its {differing}.{hint}" if differing else None
+    for name, part in _parts(request, this_try.arguments).items():
+        # 0.1.0 keyed only the arguments.
+        if stored.digests.get(name) not in (digest(secret, part), part):
+            return f"this try differs in its {name}.{_TEMPLATE_HINT if name == 'arguments' else ''}"
+    return None
 
 
 def stored_task(store: StateStore) -> StoredTask | None:
-    return _load(StoredTask, store.get(_TASK_KEY))
+    return load_task(store.get(TASK_KEY))
+
+
+def load_task(saved: dict[str, Any] | None) -> StoredTask | None:
+    stored = _load(StoredTask, saved)
+    return stored if stored and stored.secret else None
 
 
 def stored_access(store: StateStore) -> ClusterAccess | None:
@@ -155,13 +176,13 @@ def _next_hold(task: JvmTask, detach_timeout: float, store: StateStore, last: St
     return Hold(task, Holder(last.holder + 1, detach_timeout, (last.holder, last.delivered)), store, last)
 
 
-def _digests(request: LaunchRequest, arguments: bytes, secret: str) -> dict[str, str]:
-    """With the secret as salt, since arguments may be passwords."""
+def _parts(request: LaunchRequest, arguments: bytes) -> dict[str, str]:
+    """What makes two tries the same job. Any of them may hold a password."""
     recipe = request.recipe
     return {
         "JARs": digest([jar.dump() for jar in recipe.jars]),
         "image": digest(task_container(recipe.template).get("image")),
-        "arguments": digest(secret, arguments.hex()),
+        "arguments": arguments.hex(),
         "pod settings": recipe.key,
     }
 
@@ -173,7 +194,9 @@ def _read(task: JvmTask, timeout: float) -> TaskStatus | None:
         try:
             return task.read()
         except ApiError as error:
-            if not error.transient or time.monotonic() > deadline:
-                message = f"Cannot read {task}, whose JVM may still run: {error.message}."
+            message = f"Cannot read {task}, whose JVM may still run: {error.message}."
+            if not error.transient:
                 raise LaunchError(Reason.LAUNCH_TIMEOUT, message) from None
+            if time.monotonic() > deadline:
+                raise ClusterUnreachable(task, message) from None
             time.sleep(max(error.retry_after, 1))

@@ -1,17 +1,37 @@
-"""Lets a launch clean up before a signal ends the worker."""
+"""Lets a launch clean up before a signal ends the worker, and a job hear of one."""
 
 from __future__ import annotations
 
 import contextlib
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from types import FrameType
 
 from jvmpods_api.reasons import LaunchError, Reason
 
 
 class _Signalled(BaseException):
     pass
+
+
+@contextlib.contextmanager
+def noticing_term(action: Callable[[], object]) -> Iterator[None]:
+    """Besides Airflow's handler, which tells only the task's own operator, and not one that it runs."""
+    before = signal.getsignal(signal.SIGTERM)
+    if not callable(before) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def notice(number: int, frame: FrameType | None) -> None:
+        action()
+        before(number, frame)
+
+    signal.signal(signal.SIGTERM, notice)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from jvmpods_coordinator.launch.run import Run
 from jvmpods_link.proxy import control
 from jvmpods_link.proxy.values import Lost, Outcome
 
+KILLED = Lost("the worker's JVM proxy process was killed")
 _LAST_WORDS_TIMEOUT = 10.0
 _spares: dict[int, list[ProxyProcess]] = {}
 """By the worker's process, since a forked child must not use its parent's."""
@@ -44,7 +45,7 @@ class ProxyProcess:
     """It serves one task, and exits if its worker does."""
 
     def __init__(self, process_group: int | None) -> None:
-        self._outcome: Outcome = Lost("the worker's JVM proxy process was killed")
+        self._outcome: Outcome = KILLED
         self._listener: threading.Thread | None = None
         try:
             self._spawn(process_group)
@@ -52,11 +53,16 @@ class ProxyProcess:
             message = f"The worker cannot start its JVM proxy process: {error}. Check the worker's load."
             raise LaunchError(Reason.LINK_LOST, message) from None
 
-    def connect(self, run: Run) -> None:
+    def connect(self, run: Run, is_wanted: Callable[[], bool]) -> None:
+        """When a durable task's proxy gets a signal, `is_wanted` says whether it leaves the JVM running."""
         control.send(self._control, run.link_config())
         run.heartbeats.on_sent = partial(control.send, self._control)
-        self._listener = threading.Thread(target=self._listen, args=(run,), daemon=True)
+        self._listener = threading.Thread(target=self._listen, args=(run, is_wanted), daemon=True)
         self._listener.start()
+
+    def leave(self) -> None:
+        """Have it exit, and leave the JVM running."""
+        control.send(self._control, control.Order.LEAVE)
 
     def dismiss(self) -> None:
         """Have it exit without a link."""
@@ -101,10 +107,16 @@ class ProxyProcess:
         self._control, *self.sockets = ours
         """Our ends of its stdout, stderr, comm and logs."""
 
-    def _listen(self, run: Run) -> None:
+    def _listen(self, run: Run, is_wanted: Callable[[], bool]) -> None:
+        def answer() -> None:
+            control.send(self._control, control.Order.LEAVE if is_wanted() else control.Order.STOP)
+
         for message in control.received(self._control):
             if isinstance(message, bool):
                 run.heartbeats.relay_changed(message)
+            elif message == control.SIGNALLED:
+                # Airflow may take long to answer, and the JVM may end meanwhile.
+                threading.Thread(target=answer, daemon=True).start()
             else:
                 self._outcome = message
                 return

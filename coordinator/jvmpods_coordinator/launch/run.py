@@ -133,12 +133,16 @@ class Run:
         self._ending = self._ending or self._diagnose(timeout)
         return self._ending
 
-    def close(self, ending: Diagnosis | None = None) -> None:
-        """Release the JvmTask, unless it is detached or ends well by itself."""
+    def leave(self) -> None:
+        """Instead of `close`, for a JVM that another worker will come for."""
         self.heartbeats.stop()
-        ending, outcome = ending or self._ending, self._outcome
-        if isinstance(outcome, Detached):
+
+    def close(self, ending: Diagnosis | None = None) -> None:
+        """Release the JvmTask, unless it ends well by itself, or is detached and no `ending` is given."""
+        self.heartbeats.stop()
+        if isinstance(self._outcome, Detached) and ending is None:
             return
+        ending, outcome = ending or self._ending, self._outcome
         if ending is None and isinstance(outcome, ExitReport) and outcome.code == 0:
             if self.hold is None:
                 return
@@ -146,6 +150,8 @@ class Run:
             ending = Diagnosis(Reason.COMPLETED, "The worker has the JVM's result.")
         ending = ending or Diagnosis(Reason.CANCELLED, "Airflow ended the task.")
         self.task.release(ending, self.log.own.warning)
+        if self.hold and isinstance(outcome, ExitReport):
+            self.hold.end()
 
     def _diagnose(self, timeout: float) -> Diagnosis:
         outcome, jvm = self._outcome, f"JVM in {self.task.pod}"
@@ -156,7 +162,10 @@ class Run:
             known = f" {status.message}" if status and status.message else ""
             return Diagnosis(Reason.LINK_LOST, f"Lost the {jvm}: {outcome.why}.{known}")
         if not isinstance(outcome, ExitReport):
-            return Diagnosis(Reason.LINK_LOST, f"The worker has left the {jvm}.")
+            return Diagnosis(
+                Reason.LINK_LOST,
+                f"The worker was told to stop, or has lost Airflow's API. The {jvm} awaits the next try.",
+            )
         if outcome.clean:
             return Diagnosis(
                 Reason.NO_FINAL_MESSAGE,

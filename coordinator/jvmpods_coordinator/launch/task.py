@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import hmac
 import secrets
 from collections.abc import Callable
 from functools import cached_property
@@ -13,7 +14,7 @@ from jvmpods_api import __version__, names
 from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.kube.refusal import diagnose_refusal
 from jvmpods_api.kube.resources import Resource
-from jvmpods_api.models import API_VERSION, Instance, Json, Phase, RelayContact, TaskSpec, TaskStatus
+from jvmpods_api.models import API_VERSION, GROUP, Instance, Json, Phase, RelayContact, TaskSpec, TaskStatus
 from jvmpods_api.reasons import Diagnosis, LaunchError, Reason
 from jvmpods_coordinator.launch.client import TIMEOUT, KubeClient
 from jvmpods_coordinator.launch.request import LaunchRequest
@@ -22,19 +23,21 @@ from jvmpods_link.transport.relay_address import RelayAddress
 
 _WRITE_TIMEOUT = 2.0
 _LONGEST_RELEASE = 4000
+_SHARE_ANNOTATION = f"{GROUP}/secret-share"
 
 
 class JvmTask:
-    def __init__(self, client: KubeClient, reference: str, secret: str = "") -> None:
-        """`reference` is `namespace/name/uid`. Only the relay asks for the secret."""
+    def __init__(self, client: KubeClient, reference: str, share: str = "") -> None:
+        """`reference` is `namespace/name/uid`. `share` is the worker's half of the secret."""
         self.client = client
         self.namespace, self.name, self.uid = reference.split("/")
-        self.secret = secret
+        self.share = share
         self.holder: int | None = None
         """This worker's number among those that hold a durable task in turn."""
         self.status = TaskStatus()
         """The last that was seen."""
         self._body: Json = {}
+        self._own_share = ""
         self._may_exist = bool(self.uid)
 
     @classmethod
@@ -42,7 +45,9 @@ class JvmTask:
         attempt = request.instance.id.replace("-", "")[-12:] if request.instance else request.purpose.lower()
         name = names.object_name(request.name_hint, f"{attempt}-{secrets.token_hex(4)}")
         namespace = request.settings.namespace or client.namespace
-        return cls(client, f"{namespace}/{name}/", secrets.token_urlsafe(32))
+        task = cls(client, f"{namespace}/{name}/", secrets.token_urlsafe(32))
+        task._own_share = secrets.token_urlsafe(32)
+        return task
 
     def __str__(self) -> str:
         return f"JvmTask {self.namespace}/{self.name}"
@@ -50,6 +55,16 @@ class JvmTask:
     @property
     def reference(self) -> str:
         return f"{self.namespace}/{self.name}/{self.uid}"
+
+    @property
+    def secret(self) -> str:
+        """What the relay asks for. It takes both shares, and is known once it has been named or read.
+
+        A JvmTask of 0.1.0 has no share, and its worker stored the secret itself.
+        """
+        if not self._own_share:
+            return self.share
+        return hmac.new(self.share.encode(), self._own_share.encode(), "sha256").hexdigest()
 
     @property
     def pod(self) -> str:
@@ -79,7 +94,10 @@ class JvmTask:
             "metadata": {
                 "name": self.name,
                 "labels": names.instance_labels(spec.instance),
-                "annotations": names.instance_annotations(spec.instance),
+                "annotations": {
+                    **names.instance_annotations(spec.instance),
+                    _SHARE_ANNOTATION: self._own_share,
+                },
             },
             # Without defaults, so that an older CRD refuses only the fields that are in use.
             "spec": spec.model_dump(mode="json", by_alias=True, exclude_defaults=True),
@@ -159,6 +177,9 @@ class JvmTask:
         if reply["metadata"].get("uid") != self.uid:
             return None
         self._body = reply
+        self._own_share = self._own_share or reply["metadata"].get("annotations", {}).get(
+            _SHARE_ANNOTATION, ""
+        )
         return self.observe(reply.get("status") or {})
 
 

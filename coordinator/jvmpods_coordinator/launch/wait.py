@@ -33,6 +33,8 @@ class LaunchDeadline(NamedTuple):
     seconds: float
     reason: Reason = Reason.LAUNCH_TIMEOUT
     origin: str = "`launch_timeout`"
+    is_cancelled: Callable[[], bool] = lambda: False
+    """Ends it sooner. A signal handler that raised instead could break off a call to Airflow."""
 
 
 class NotReady(LaunchError):
@@ -199,6 +201,8 @@ class Launch:
 
     def _check_deadline(self) -> None:
         task, deadline, waited = self._task, self._deadline, time.monotonic() - self.created_at
+        if deadline.is_cancelled():
+            raise LaunchError(Reason.CANCELLED, "Airflow ended the task before it had a JVM.")
         ignored = task.status.reason is None and self._waits_for(Reason.WAITING_FOR_OPERATOR)
         if ignored and (waited > OPERATOR_TIMEOUT or not self._time_left()):
             raise LaunchError(

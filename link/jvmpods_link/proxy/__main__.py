@@ -14,7 +14,7 @@ from functools import partial
 
 def main(import_path: str, comm: str, logs: str) -> int:
     sys.path.append(import_path)
-    from jvmpods_link.proxy.control import received, send
+    from jvmpods_link.proxy.control import SIGNALLED, Order, received, send
     from jvmpods_link.proxy.jvm_proxy import JvmProxy
     from jvmpods_link.proxy.values import ExitReport
     from jvmpods_link.proxy.worker_link import WorkerLink
@@ -24,13 +24,21 @@ def main(import_path: str, comm: str, logs: str) -> int:
     if (config := next(messages, None)) is None:
         return 1
     link = WorkerLink(config, partial(send, control))
+    proxy = JvmProxy(link, int(comm), int(logs))
+    if config.holder and config.holder.detach_timeout:
+        proxy.on_signal = partial(send, control, SIGNALLED)
 
-    def take_heartbeats() -> None:
-        for ca in messages:
-            link.heartbeat_sent(ca)
+    def take_messages() -> None:
+        for message in messages:
+            if message is Order.STOP:
+                proxy.stop()
+            elif message is Order.LEAVE:
+                proxy.leave()
+            else:
+                link.heartbeat_sent(message)
 
-    threading.Thread(target=take_heartbeats, daemon=True).start()
-    outcome = JvmProxy(link, int(comm), int(logs)).run()
+    threading.Thread(target=take_messages, daemon=True).start()
+    outcome = proxy.run()
     send(control, outcome)
     return outcome.code if isinstance(outcome, ExitReport) and outcome.code is not None else 1
 

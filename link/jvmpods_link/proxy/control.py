@@ -1,7 +1,7 @@
 """The socket between the coordinator and its JVM proxy. Arguments, variables and files would show the secret.
 
-    to the proxy    its `LinkConfig`, and then the argument of each `WorkerLink.heartbeat_sent`
-    from the proxy  whether it reaches the relay, at each change, and last its `Outcome`
+    to the proxy    its `LinkConfig`, and then the argument of each `WorkerLink.heartbeat_sent`, or an `Order`
+    from the proxy  whether it reaches the relay, at each change, `SIGNALLED`, and last its `Outcome`
 
 Both ends are this code on one machine, and nobody else has the socket, so the values go as pickles.
 """
@@ -12,7 +12,16 @@ import contextlib
 import pickle
 import socket
 from collections.abc import Iterator
+from enum import Enum
 from typing import Any
+
+SIGNALLED = "signalled"
+"""From a durable task's proxy, which cannot ask Airflow what a signal means. The answer is an `Order`."""
+
+
+class Order(Enum):
+    STOP = "stop the JVM"
+    LEAVE = "leave it for the next try"
 
 
 def send(control: socket.socket, value: object) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import signal
@@ -20,14 +19,16 @@ class JvmProxy:
     def __init__(
         self, link: WorkerLink, comm: int, logs: int, on_record: Callable[[Data], None] = lambda record: None
     ) -> None:
+        self.on_signal: Callable[[], object] = self.stop
         self._link = link
         self._session = link.session
         self._on_record = on_record
         self._sinks = {Channel.COMM: comm, Channel.LOGS: logs, Channel.STDOUT: 1, Channel.STDERR: 2}
         self._exit: ExitReport | None = None
         self._comm_ended = False
-        self._signalled = False
+        self._signalled = self._stop_asked = self._leaving = False
         self._between_log_lines = True
+        self._note = b""
 
     def run(self) -> Outcome:
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -41,12 +42,24 @@ class JvmProxy:
             os.set_blocking(fd, True)
         return outcome
 
+    def stop(self) -> None:
+        """From any thread, as is the next."""
+        self._stop_asked = True
+
+    def leave(self) -> None:
+        self._leaving = True
+
     def _step(self) -> Outcome | None:
-        if self._comm_ended or self._link.orphaned:
+        if self._leaving or self._comm_ended or self._link.orphaned:
             return self._link.leave()
         if self._signalled:
             self._signalled = False
+            self.on_signal()
+        if self._stop_asked:
+            self._stop_asked = False
             self._session.signal(Action.TERM)
+        if not self._write_note():
+            return None
         self._link.driver.deliver(self._sinks, self._delivered)
         if self._exit is not None:
             return self._exit
@@ -83,9 +96,17 @@ class JvmProxy:
             "logger": "jvmpods",
             "timestamp": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         }
+        self._note = json.dumps(line).encode() + b"\n"
+        self._write_note()
+
+    def _write_note(self) -> bool:
+        """Nothing else is delivered meanwhile, since half a line would spoil the JVM's next one."""
         fd = self._sinks[Channel.LOGS]
-        # Blocking, since half a line would spoil the JVM's next one.
-        os.set_blocking(fd, True)
-        with contextlib.suppress(OSError):
-            os.write(fd, json.dumps(line).encode() + b"\n")
-        os.set_blocking(fd, False)
+        try:
+            while self._note:
+                self._note = self._note[os.write(fd, self._note) :]
+        except BlockingIOError:
+            self._link.poller.on_writable(fd, lambda: None)
+        except ConnectionError:
+            self._note = b""
+        return not self._note

@@ -8,6 +8,7 @@ import pytest
 
 from jvmpods_api import names
 from jvmpods_coordinator.launch import durable as worker_side
+from jvmpods_coordinator.launch import lifetime
 from jvmpods_link.protocol.session import Session
 from jvmpods_link.sidecar import recent_output
 from jvmpods_link.sidecar.durable import DurableTask
@@ -21,10 +22,11 @@ from tests.simulation.world import simulate
 
 BATCH = 50
 QUICK = 50
-"""The first seed of the quick batch, which meets every situation. Few seeds supersede a worker."""
+"""The first seed of the quick batch, which meets every situation."""
+RARE = {"superseded", "refusal", "shutdown", "outage", "given up", "mark"}
 SITUATIONS = {
-    *("death", "freeze", "deferral", "no successor", "wrong secret"),
-    *("joins", "superseded", "repeated lines", "output on the disk"),
+    *("death", "freeze", "signal", "deferral", "no successor", "wrong secret"),
+    *("joins", "repeated lines", "output on the disk", *RARE),
 }
 
 
@@ -43,11 +45,11 @@ def test_the_invariants_hold(history, first):
         world = history(seed)
         assert not world.broken, f"seed {seed}, after {[fault.__name__ for fault in world.happened]}"
         seen += world.seen
-    assert seen.keys() >= SITUATIONS - (set() if first == QUICK else {"superseded"})
+    assert seen.keys() >= SITUATIONS - (set() if first == QUICK else RARE)
     assert len([field for field in Job._fields if seen[f"other {field}"]]) >= 3
 
 
-def nothing(*_):
+def nothing(*_, **__):
     return None
 
 
@@ -58,6 +60,10 @@ def forgets_the_beginning(self, *args, original=DurableTask.holder_changed):
 
 def ignores_a_deferral(self, unacknowledged, saved, original=DurableTask.holder_changed):
     original(self, unacknowledged, None)
+
+
+def ignores_a_refusal(state, *, refused=False, original=lifetime.is_wanted, **facts):
+    return original(state, **facts)
 
 
 def follows_any_holder(self, hello, original=Session._greeted):
@@ -92,6 +98,15 @@ DEFECTS = {
     ),
     "no detach timeout": ("nobody will come", task._Planner, "_grace", lambda *_: 10_000),
     "a fresh try stops nothing": ("nobody will come", operator_side, "replaced_by", nothing),
+    "a signal counts as a clear": ("code begins once", lifetime, "is_wanted", nothing),
+    "a mark counts as a shutdown": (
+        "nobody will come",
+        lifetime,
+        "_UNFINISHED",
+        (*lifetime._UNFINISHED, "failed"),
+    ),
+    "a refused result is kept": ("wanted or stopped", lifetime, "is_wanted", ignores_a_refusal),
+    "only the cluster hears of a refusal": ("wanted or stopped", worker_side.Hold, "end", nothing),
     "any job joins": ("a different job", worker_side, "why_not_joinable", nothing),
     "any secret will do": ("joining needs", auth, "hmac", SimpleNamespace(compare_digest=lambda *_: True)),
 }

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from jvmpods_api.models import Json
 from jvmpods_api.reasons import Diagnosis, Reason
-from jvmpods_coordinator.launch import durable
+from jvmpods_coordinator.launch import durable, lifetime
 from jvmpods_coordinator.launch.task import JvmTask
 from jvmpods_link.protocol.constants import ROLE_HEADER, SAVE_TIME, TASK_HEADER, VERSION_HEADER, Role, Topic
 from jvmpods_link.protocol.messages import PROTOCOL_VERSION, Channel, Data, Frame
@@ -88,7 +88,7 @@ class DurableWorker(Caller):
         self.xcoms: dict[str, int] = {}
         self.result = b""
         self.ignores_term = world.rng.random() < 0.5
-        self.defers = self.replaced = False
+        self.defers = self.replaced = self.refuses = self.marked = False
         self.frozen_until, self.dies_at = 0.0, math.inf
         self._verdict: str | None = None
         self._line_starts: defaultdict[Channel, bytes] = defaultdict(bytes)
@@ -130,6 +130,13 @@ class DurableWorker(Caller):
             saved_until = monotonic() - self.world.rng.choice([0, SAVE_TIME - 1])
             self.lines = [line for line in self.lines if line.logged_at <= saved_until]
             self._finish("killed")
+
+    def signal(self, state: str | None) -> None:
+        """TERM, after which Airflow names that state."""
+        if lifetime.is_wanted(state, retry_joins=True):
+            self._finish("left")
+        else:
+            self._fail("stopped")
 
     def _greet(self) -> None:
         self.role = Role.PROXY
@@ -173,7 +180,15 @@ class DurableWorker(Caller):
     def _take_exit(self, code: int) -> None:
         if self.replaced:
             return  # The pod keeps the result until Airflow has it, and Airflow refuses this try's.
-        if self.session.live:
+        if self.refuses and self.session.live:
+            self.world.refused.append(self.pod)
+            if lifetime.is_wanted("up_for_retry", retry_joins=True, refused=True):
+                self._finish("refused")
+                return
+            # Its acknowledgement is lost, and in some histories its release as well.
+            (self._fail if self.world.rng.random() < 0.7 else self._finish)("refused")
+            self._hold.end()
+        elif self.session.live:
             self.session.consume()
             self.send()
             self.outcome = "success" if code == 0 else f"exit code {code}"

@@ -1,4 +1,4 @@
-"""One seeded history of a durable task, whose workers die, freeze, defer, differ or never come."""
+"""One seeded history of a durable task, whose workers die, freeze, get TERM, defer, differ or never come."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from jvmpods_api.models import Json
 from jvmpods_api.reasons import Reason
+from jvmpods_coordinator.launch.lifetime import NO_ANSWER
 from jvmpods_link.protocol.constants import SAVE_TIME
 from tests.simulation import faults
 from tests.simulation.api_server import Key
@@ -22,6 +23,8 @@ from tests.simulation.world import World
 _STOP_TIME = 60
 """Seconds to stop a JVM that is known to be unwanted, faults included. Well short of `DETACH_TIMEOUT`."""
 _TIME_LIMIT = 900
+_SIGNALS = {"shutdown": "running", "outage": NO_ANSWER, "given up": "up_for_retry", "mark": "failed"}
+"""Why a worker gets TERM, and what Airflow then says of its task."""
 
 
 class DurableWorld(World):
@@ -32,6 +35,8 @@ class DurableWorld(World):
         self.sdk = self.rng.random() < 0.5
         self.store = StateStore()
         self.seen: Counter[str] = Counter()
+        self.refused: list[DurablePod] = []
+        """The pods whose result a worker has had, and its try has refused."""
         self._deserted = self.rng.random() < 0.1
         self.duration = math.inf if self._deserted and seed % 2 else self.rng.choice([3, 20, 45])
         self._begun: dict[Job, DurablePod] = {}
@@ -70,6 +75,8 @@ class DurableWorld(World):
         """For each worker that a sidecar accepts."""
         if worker not in self.workers:
             self.broken.append(f"joining needs the same proof: {pod.key} accepted a stranger")
+        elif pod in self.refused and worker not in pod.holders:
+            self.broken.append(f"wanted or stopped: a try has joined {pod.key}, whose result was refused")
         elif pod.holders and worker.job != pod.holders[0].job:
             self.broken.append(f"a different job never joins: {worker.job} joined {pod.holders[0].job}")
         elif pod.holders and self.workers.index(worker) < self.workers.index(pod.holders[-1]):
@@ -94,11 +101,18 @@ class DurableWorld(World):
             worker = DurableWorker(self, job, number, resumed=resumed)
             self.workers.append(worker)
             changes -= 1
+            worker.refuses = not self.sdk and changes >= 0 and rng.random() < 0.3
             await self._follow(worker, rng.uniform(0, rng.choice([4, 10, 20])) if changes >= 0 else math.inf)
             if not worker.outcome:
                 await self._take_away(worker)
             if worker.outcome == "success":
                 self._check_success(worker)
+                return
+            if worker.outcome == "refused":
+                self.seen["refusal"] += 1
+                del self._begun[job]
+            if worker.marked:
+                self._expect_stop(_STOP_TIME)
                 return
             if self._deserted and changes <= 0:
                 self.seen["no successor"] += 1
@@ -119,11 +133,16 @@ class DurableWorld(World):
             await asyncio.sleep(0.5)
 
     async def _take_away(self, worker: DurableWorker) -> None:
-        way = self.rng.choice(["death", "freeze"] if self.sdk else ["death", "freeze", "deferral"])
+        way = self.rng.choice(["death", "freeze", "signal", *(() if self.sdk else ["deferral"])])
         self.seen[way] += 1
         if way == "deferral":
             worker.defers = True
             await self._follow(worker, math.inf)
+        elif way == "signal" and worker.pod:
+            why = self.rng.choice(list(_SIGNALS))
+            self.seen[why] += 1
+            worker.marked = why == "mark"
+            worker.signal(_SIGNALS[why])
         elif way == "freeze" and worker.pod:
             # Airflow gives its try up. It comes back, and runs until its next heartbeat is refused.
             worker.replaced = True
@@ -194,11 +213,17 @@ def cut_link(world: DurableWorld) -> None:
 
 
 def call_without_the_secret(world: DurableWorld) -> None:
-    """With none, with the hash that anyone can read in the JvmTask, or with that of another JvmTask."""
+    """With none, with what can be read in the JvmTask or in the state store, or with another JvmTask's."""
     worker = world.workers[-1]
     if (body := world.server.objects.get(worker.key)) and world.replica.alive:
         others = [other.secret for other in world.workers if other.uid != worker.uid]
-        caller = Caller(world, worker.reference, world.rng.choice(["", body["spec"]["secretHash"], *others]))
+        stored = world.store.get("jvmpods.task", {}).get("secret", "")
+        readable = [
+            stored,
+            body["spec"]["secretHash"],
+            body["metadata"]["annotations"]["jvmpods.dev/secret-share"],
+        ]
+        caller = Caller(world, worker.reference, world.rng.choice(["", *readable, *others]))
         caller.keep_link()
         world.seen["wrong secret"] += caller.dismissed
         world.later(0.01, caller.send)

@@ -15,6 +15,7 @@ from airflow.sdk.coordinators import _subprocess
 from airflow.sdk.coordinators.java import JavaCoordinator
 from airflow.sdk.coordinators.java.coordinator import _DAG_PARSING_SCHEMA_VERSION, _find_jars, _JarMetadata
 from airflow.sdk.execution_time import coordinator as base
+from airflow.sdk.execution_time import supervisor
 from airflow.sdk.execution_time.comms import TaskState
 from structlog.typing import FilteringBoundLogger
 
@@ -142,7 +143,12 @@ def fail_launch(
     failure: LaunchError, what: TaskInstance, client: Client, log: FilteringBoundLogger
 ) -> base.BaseCoordinator.ExecutionResult:
     """End a try whose task instance has not been started."""
-    raise base.TaskLaunchError(str(failure), retryable=failure.diagnosis.retryable) from None
+    error = base.TaskLaunchError(str(failure), retryable=failure.diagnosis.retryable)
+    if what.try_number == 1:
+        raise error from None
+    # What Airflow would do with the error. An earlier try's JVM can be looked for only after that.
+    exit_code = supervisor._fail_task_before_runtime(ti=what, client=client, logger=log, error=error)
+    return base.BaseCoordinator.ExecutionResult(exit_code, TaskInstanceState.FAILED)
 
 
 def mark_failed(process: _subprocess._PopenActivitySubprocess, reason: str) -> None:

@@ -11,17 +11,20 @@ from datetime import UTC, datetime
 from typing import Any
 
 import structlog
-from airflow.sdk.api.datamodels._generated import BundleInfo, TaskInstance
+from airflow.sdk.api.datamodels._generated import BundleInfo, TaskInstance, TaskInstanceState
 from airflow.sdk.coordinators import _subprocess
 from airflow.sdk.execution_time.comms import RetryTask, StartupDetails
 from airflow.sdk.execution_time.coordinator import BaseCoordinator
 from airflow.sdk.execution_time.supervisor import SERVER_TERMINATED
 from structlog.typing import FilteringBoundLogger
 
+from jvmpods_coordinator.airflow.masker import AirflowMasker
 from jvmpods_coordinator.airflow.private_api.selection import installed
 from jvmpods_coordinator.airflow.sdk_task import SdkTask
 from jvmpods_coordinator.airflow.version import LONGEST_RETRY_REASON
 from jvmpods_link.proxy.values import ExitReport
+
+_OUTAGE_STATUSES = (None, 502, 503, 504)
 
 
 def supervise(
@@ -64,6 +67,11 @@ def supervise(
     return BaseCoordinator.ExecutionResult(exit_code, process.final_state)
 
 
+def _is_outage(error: Any) -> bool:
+    """Whether a reply says that the supervisor has not reached the API, even with its own retries."""
+    return error is not None and (error.detail or {}).get("status_code", 0) in _OUTAGE_STATUSES
+
+
 class _ProxySubprocess(_subprocess._PopenActivitySubprocess):
     def __init__(self, task: SdkTask, running: contextlib.ExitStack, **fields: Any) -> None:
         super().__init__(**fields)
@@ -71,12 +79,18 @@ class _ProxySubprocess(_subprocess._PopenActivitySubprocess):
         self._running = running
 
     def send_msg(self, msg: Any, *args: Any, **kwargs: Any) -> None:
+        AirflowMasker().add_lines()  # A secret of several lines is printed line by line.
         if isinstance(msg, StartupDetails):
             self._task.started(msg.ti.id, msg.ti_context)
             # Now that it has a JVM, a graceful stop treats the task as it would a Python one.
             if threading.current_thread() is threading.main_thread():
                 self._running.enter_context(installed.graceful_stop())
-        super().send_msg(msg, *args, **kwargs)
+        # Airflow 3.3 keeps a final message pending until its API has taken it.
+        state = getattr(self._pending_terminal_state_msg, "state", self._terminal_state)
+        if state not in (None, SERVER_TERMINATED, TaskInstanceState.SUCCESS):
+            self._task.has_failed = True
+        if not (_is_outage(kwargs.get("error")) and self._task.leave_in_outage()):
+            super().send_msg(msg, *args, **kwargs)
 
     def update_task_state_if_needed(self) -> None:
         """Runs after the JVM proxy has exited, and before the log is uploaded."""
