@@ -75,7 +75,7 @@ class JvmTrigger(BaseTrigger):
                 if beat_at < began and not (isinstance(error, ApiError) and error.transient):
                     patience = min(patience, _LET_IN_TIMEOUT)
                 if time.monotonic() - max(began, beat_at) >= patience:
-                    yield TriggerEvent({"reason": None, "problem": f"{problem} A worker follows the job."})
+                    yield TriggerEvent({"reason": None, "problem": problem})
                     return
             else:
                 if status is None or status.phase.terminal or status.reason == Reason.OUTPUT_WAITING:

@@ -91,4 +91,7 @@ def test_one_that_is_never_let_in_soon_has_a_worker_take_over_and_says_why(serve
 def test_an_outage_is_waited_out_but_not_until_the_operator_would_stop_the_job(server, monkeypatch, replies):
     monkeypatch.setattr(triggers, "_LET_IN_TIMEOUT", 0)
     assert event_of(trigger_of(server, *replies, ENDED)) == {"reason": "OutputWaiting"}
-    assert "A worker follows the job" in event_of(trigger_of(server, *replies, detach_timeout=1))["problem"]
+    assert (
+        "cannot read JvmTask namespace/name"
+        in event_of(trigger_of(server, *replies, detach_timeout=1))["problem"]
+    )
