@@ -208,6 +208,17 @@ def test_a_line_past_the_limit_is_cut_in_no_character_or_secret(pod, worker, mea
     assert "".join(first.lines) == (unit if unit == "€" else "***") * 100_000
 
 
+def test_a_link_that_is_lost_in_the_middle_of_a_secret_leaves_no_half_of_it(pod, worker, meanwhile):
+    cut_off = worker(FIRST, {"hunter2-hunter2"})
+    pod.print(b"first\nused hunter2-hun")
+    following = meanwhile(cut_off.follow)
+    wait_for(lambda: cut_off.lines, "the first line")
+    pod.dismissed = True
+    assert isinstance(following.result(), Lost)
+    cut_off.log.flush()
+    assert cut_off.lines == ["first", "used ***"]
+
+
 def test_the_sidecar_keeps_only_the_end_of_an_endless_line(pod, worker, monkeypatch):
     monkeypatch.setattr(recent_output, "_KEPT_OF_A_LINE", MAX_PAYLOAD)
     pod.print("€".encode() * 1_000_000)

@@ -177,7 +177,10 @@ class JobLink:
     def _serve(self, encoded_input: bytes, defer: bool) -> None:
         with contextlib.closing(self._link) as link:
             try:
-                self._outcome = self._follow(encoded_input, defer)
+                outcome = self._follow(encoded_input, defer)
+                if isinstance(outcome, Lost) and self._logging is None:
+                    self._run.log.broken_off()
+                self._outcome = outcome
             except Exception as error:
                 self._error, self._outcome = error, Lost(f"the worker failed ({error!r})")
             self._news.put(None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 import time
 from collections import defaultdict, deque
@@ -74,6 +75,16 @@ class TaskLog:
                 _off_main_thread(self._write_line, channel, bytes(unfinished))
                 unfinished.clear()
 
+    def broken_off(self) -> None:
+        """The rest of the unfinished lines will not come, so one may end in the first half of a secret."""
+        for secret, line in itertools.product(self._encoded_secrets(), self._unfinished.values()):
+            starts = range(max(len(line) - len(secret) + 1, 0), len(line))
+            start = next(
+                (at for at in starts if line[at] == secret[0] and secret.startswith(line[at:])), None
+            )
+            if start is not None:
+                line[start:] = b"***"
+
     def started(self, task: JvmTask, submitted_at: float, created_at: float) -> None:
         """The start is timed from this log's creation."""
         status, ready = task.status, time.monotonic()
@@ -103,7 +114,7 @@ class TaskLog:
 
     def _write_start(self, channel: Channel, line: bytearray) -> None:
         """Cut neither a character nor a secret, whose halves would not be masked."""
-        secrets = sorted((text.encode(errors="replace") for text in self.secrets()), key=len, reverse=True)
+        secrets = self._encoded_secrets()
         for secret in secrets:
             line[:] = line.replace(secret, b"***")
         # The last bytes may be the start of one.
@@ -112,6 +123,9 @@ class TaskLog:
             self._cut.add(channel)
             self._write_line(channel, bytes(line[:end]))
             del line[:end]
+
+    def _encoded_secrets(self) -> list[bytes]:
+        return sorted((text.encode(errors="replace") for text in self.secrets()), key=len, reverse=True)
 
     def _write_line(self, channel: Channel, line: bytes) -> None:
         text = line.decode(errors="replace").removesuffix("\r")
