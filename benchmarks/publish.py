@@ -14,7 +14,7 @@ from benchmarks.soak import COUNTS
 from devenv.tools import ROOT
 
 PUBLISHED = ROOT / "benchmarks" / "published.json"
-_OF_THE_SOAK = ("commit", "seed", "tasks", "durable_joined", *COUNTS, "never_met")
+_OF_THE_SOAK = ("commit", "seed", "tasks", "jobs", "deferred", "durable_joined", *COUNTS, "never_met")
 
 
 def to_publish(path: Path) -> Json:
@@ -25,7 +25,7 @@ def to_publish(path: Path) -> Json:
     soak = (
         json.loads(soak_file.read_text()) if soak_file.exists() else json.loads(PUBLISHED.read_text())["soak"]
     )
-    return {**result, "soak": {name: soak[name] for name in _OF_THE_SOAK}}
+    return {**result, "soak": {name: soak[name] for name in _OF_THE_SOAK if name in soak}}
 
 
 def documents(result: Json) -> dict[Path, str]:

@@ -1,7 +1,7 @@
 """Knows which JVMs run task code, without relying on the product.
 
 Each JVM connects here directly, through the probe's step `check_in`, and never closes that connection.
-The kernel does, when the JVM dies.
+The kernel does, when the JVM dies. A job is not told its try, so it gives the name of its pod instead.
 """
 
 from __future__ import annotations
@@ -21,6 +21,8 @@ class Jvm:
     try_id: str
     task_id: str
     connection: socket.socket
+    pod: str | None = None
+    """Of a job."""
     overlapped: bool = False
     """Another try of its task was alive when this one's code began."""
     stages: set[str] = field(default_factory=set)
@@ -34,7 +36,10 @@ class Jvm:
 
 
 class Monitor:
-    def __init__(self) -> None:
+    def __init__(self, try_of_pod: Callable[[str], str]) -> None:
+        self.orders: Callable[[Jvm, str], str] = lambda jvm, stage: ""
+        """Says what a job is to do from a stage on."""
+        self._try_of_pod = try_of_pod
         self._jvms: list[Jvm] = []
         self._changed = threading.Condition()
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -51,7 +56,7 @@ class Monitor:
         """Wait for an eligible try's JVM that is not yet midway, and have it wait there until `release`."""
 
         def candidate() -> Jvm | None:
-            early = (jvm for jvm in self.running() if MIDWAY not in jvm.stages)
+            early = (jvm for jvm in self.running() if not (MIDWAY in jvm.stages or jvm.held))
             return next((jvm for jvm in early if jvm.try_id in eligible()), None)
 
         with self._changed:
@@ -79,16 +84,19 @@ class Monitor:
     def _serve(self, connection: socket.socket) -> None:
         jvm = None
         with contextlib.suppress(OSError), connection.makefile() as lines:
-            for try_id, task_id, stage in map(str.split, lines):
+            for name, task_id, stage in map(str.split, lines):
+                jvm = jvm or self._add(name, task_id, connection)
                 with self._changed:
-                    jvm = jvm or self._add(Jvm(try_id, task_id, connection))
                     jvm.stages.add(stage)
                     self._changed.notify_all()
                     while stage == MIDWAY and jvm.held:
                         self._changed.wait()
-                connection.sendall(b"\n")
+                connection.sendall(f"{self.orders(jvm, stage) if jvm.pod else ''}\n".encode())
 
-    def _add(self, jvm: Jvm) -> Jvm:
-        jvm.overlapped = any(other.task_id == jvm.task_id and other.alive for other in self._jvms)
-        self._jvms.append(jvm)
+    def _add(self, name: str, task_id: str, connection: socket.socket) -> Jvm:
+        pod = name.partition("pod/")[2] or None
+        jvm = Jvm(self._try_of_pod(pod) if pod else name, task_id, connection, pod)
+        with self._changed:
+            jvm.overlapped = any(other.task_id == task_id and other.alive for other in self._jvms)
+            self._jvms.append(jvm)
         return jvm

@@ -10,58 +10,55 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from benchmarks.soak import counts, faults, tries
+from benchmarks.soak import counts, faults, leaks
 from benchmarks.soak.monitor import FINISHED, Jvm, Monitor
+from benchmarks.soak.observer import Observer
+from benchmarks.soak.scheduler import SECRET, Scheduler
 from benchmarks.soak.tries import Try
+from devenv import probe
 from devenv.airflow.supervised import Supervised
 from devenv.cluster import Cluster
 from devenv.faults import operator
 from devenv.faults.api_proxy import ApiProxy
 from devenv.faults.link_proxy import LinkProxy
-from devenv.probe import steps
-from devenv.probe.steps import Step
 from devenv.release import WITH_ARCHIVES, WORKER_ACCOUNT, temporary_release
-from devenv.site import Site, instance_id
+from devenv.site import PRELOAD, Site, instance_id
 from devenv.waiting import wait_for
 
 Result = dict[str, Any]
+Say = Callable[[str], object]
 
-_AT_ONCE = 4
-_CRASHES = {1: steps.crash("The soak's crash"), 7: steps.halt(1)}
-"""By a first try's number, modulo 12."""
 _ROUNDS_TO_MEET_ALL = 5
 _PATIENCE = 300
-_MAX_TRIES = 100
-# A retry may have to wait for the sum of these two times, when its earlier try's pod has vanished.
-_KWARGS = {
-    "reconnect_timeout": 45,
-    "pod_template": {"spec": {"terminationGracePeriodSeconds": 15}},
-    "failed_pod_ttl": 0,
-}
+_PRELOAD = (*PRELOAD, "jvmpods.execution", "jvmpods.operators", "devenv.airflow.trigger_runner")
+# A supervisor sleeps for all of this time if it sees a stopped task's sockets close before its exit.
+_AIRFLOW = {"core.killed_task_cleanup_time": 30}
 
 
 class Soak:
     def __init__(
-        self, site: Site, api: ApiProxy, links: list[LinkProxy], monitor: Monitor, seed: int
+        self, site: Site, monitor: Monitor, observer: Observer, scheduler: Scheduler, chaos: faults.Faults
     ) -> None:
         self._site = site
         self._monitor = monitor
-        self._tries: list[Try] = []
-        self._faults = faults.Faults(site, api, links, monitor, self._tries, seed)
-        kubeconfig = site.cluster.kubeconfig_for(site.namespace, WORKER_ACCOUNT, server=api.url)
-        self._options = {"kubeconfig": kubeconfig, "relay_url": links[0].url, **_KWARGS}
-        site.variables[tries.VARIABLE] = "value"
+        self._observer = observer
+        self._scheduler = scheduler
+        self._tries = scheduler.tries
+        self._faults = chaos
 
-    def run(self, count: int, say: Callable[[str], object]) -> Result:
-        """Run that many tries, and more while some kind of fault has not met a running task."""
+    def run(self, count: int, say: Say) -> Result:
+        """Run that many tries, and more as victims while some kind of fault has not met a running task."""
         reported = 0
         # A try that never ends is counted.
         with contextlib.suppress(TimeoutError), ThreadPoolExecutor(1) as pool:
             chaos = pool.submit(self._faults.run)
             try:
                 while not chaos.done() and (len(self._tries) < count or self._owes_a_fault()):
-                    wait_for(self._has_room, "a task to end", _PATIENCE)
-                    self._start_first()
+                    wait_for(self._scheduler.has_room, "a task to end", _PATIENCE)
+                    if len(self._tries) < count or self._faults.seeks_a_victim:
+                        self._scheduler.start_task()
+                    else:
+                        time.sleep(0.2)
                     if len(self._tries) >= reported + 25:
                         reported = len(self._tries)
                         say(f"{len(self._tries)} tries, and these faults: {dict(self._faults.caused)}")
@@ -69,57 +66,20 @@ class Soak:
                 self._faults.stop.set()
         chaos.result()
         with contextlib.suppress(TimeoutError):
-            wait_for(self._all_have_ended, "the last tasks", _PATIENCE)
-            wait_for(lambda: not self._leaked_pods(), "the pods to go", 150)
+            wait_for(self._scheduler.all_have_ended, "the last tasks", _PATIENCE)
+            wait_for(lambda: not self._site.release.task_pods(), "the pods to go", 150)
+        self._faults.close()
         return self._result(say)
 
-    def _start_first(self) -> None:
-        number = sum(attempt.task.ti.try_number == 1 for attempt in self._tries)
-        options = {**self._options, "durable": number % 4 >= 2, "max_tries": _MAX_TRIES}
-        if number % 3 == 0:
-            options |= {"warm_pods": 1, "warm_idle_timeout": 10}
-        crash = _CRASHES.get(number % 12)
-        self._start(tries.script(self._monitor.port, crash), bool(crash), options)
-
-    def _start_next(self, earlier: Try) -> None:
-        earlier.followed = True
-        ti = earlier.task.ti
-        options = {**earlier.options, "task_id": ti.key.task_id, "try_number": ti.try_number + 1}
-        if "clear" in earlier.faults:
-            options["max_tries"] += ti.try_number  # Airflow raises it at a clear.
-        if earlier.leaves_its_jvm:
-            self._start(earlier.script, earlier.crashes, options, (*earlier.predecessors, earlier))
-        else:
-            self._start(tries.script(self._monitor.port, None), False, options)
-
-    def _start(
-        self, script: list[Step], crashes: bool, options: dict[str, Any], predecessors: tuple[Try, ...] = ()
-    ) -> None:
-        task = self._site.start(script, retries_left=True, **options)
-        self._tries.append(Try(task, script, crashes, options=options, predecessors=predecessors))
-
-    def _start_retries(self) -> bool:
-        """At once, with or without room, since only an early retry can overlap the try before it."""
-        earlier = [attempt for attempt in self._tries if attempt.needs_another]
-        for attempt in earlier:
-            self._start_next(attempt)
-        return bool(earlier)
-
-    def _has_room(self) -> bool:
-        """A try that is stopping, or waits for one that is, costs no CPU and so takes no room."""
-        self._start_retries()
-        unfinished = [attempt.task for attempt in self._tries if not (attempt.task.done or attempt.faults)]
-        return sum(task.ti.try_number == 1 or task.state == "running" for task in unfinished) < _AT_ONCE
-
-    def _all_have_ended(self) -> bool:
-        ended = all(attempt.task.done for attempt in self._tries)
-        return not self._start_retries() and ended
-
     def _owes_a_fault(self) -> bool:
-        return self._faults.rounds < _ROUNDS_TO_MEET_ALL and not all(self._met().values())
+        """A late resume and a slow API take long, but need no further task once they have a victim."""
+        met = self._met()
+        under_way = {kind for attempt in self._tries if not attempt.done for kind in attempt.ordeals}
+        owed = [kind for kind, times in met.items() if not times and kind not in under_way]
+        return self._faults.rounds < _ROUNDS_TO_MEET_ALL and bool(owed)
 
     def _met(self) -> dict[str, int]:
-        """Crashes, retries and joins are the tasks' own doing."""
+        """Crashes, retries, joins and late resumes are the doing of the tasks and the scheduler."""
         finished = [
             attempt
             for attempt in self._tries
@@ -127,6 +87,7 @@ class Soak:
         ]
         return {
             **{kind: self._faults.met[kind] for kind in faults.KINDS},
+            "late_resume": sum(attempt in finished for attempt in self._scheduler.resumed_late),
             "crash": sum(attempt.crashes and not attempt.faults for attempt in finished),
             "retry": sum(attempt.task.ti.try_number > 1 for attempt in finished),
             "join": sum(bool(self._left_to(attempt)) and attempt.joined for attempt in self._tries),
@@ -135,58 +96,81 @@ class Soak:
     def _left_to(self, attempt: Try) -> list[Jvm]:
         return self._monitor.jvms_of(*attempt.ids[:-1])
 
-    def _leaked_pods(self) -> dict[str, list[Try]]:
-        """With the tries that have had each."""
-        leaked = {}
-        for pod in self._site.release.task_pods():
-            holders = [attempt for attempt in self._tries if instance_id(pod) in attempt.ids]
-            if not any(attempt.leaves_its_pod for attempt in holders):
-                leaked[pod["metadata"]["name"]] = holders
-        return leaked
+    def _leaked_pods(self, say: Say) -> int:
+        pods = self._site.release.task_pods()
+        for pod in pods:
+            say(f"The pod {pod['metadata']['name']} is left.")
+            for attempt in self._tries:
+                if instance_id(pod) in attempt.ids:
+                    say(f"It was that of {_describe(attempt)}")
+        return len(pods)
 
-    def _result(self, say: Callable[[str], object]) -> Result:
-        leaked = self._leaked_pods()
-        total = Counter(leaked_pods=len(leaked))
-        for pod, holders in leaked.items():
-            say(f"The pod {pod} is left.")
-            for attempt in holders:
-                task = attempt.task
-                say(f"A try of it is {task.state} after {sorted(attempt.faults)}: {task.describe()}")
+    def _leaked_secrets(self, say: Say) -> leaks.Leaks:
+        found = self._observer.leaks
+        self._observer.read_operator_log()
+        found.search_state_store(self._site.airflow.api.state_writes, self._observer.secret_hashes)
         for attempt in self._tries:
-            task = attempt.task
-            if found := counts.count(attempt, self._monitor.jvms_of(task.ti.id), self._left_to(attempt)):
-                name = f"try {task.ti.try_number} of {task.ti.key.task_id}"
-                say(
-                    f"{dict(found)} in {name}, {task.state} after {sorted(attempt.faults)}: {task.describe()}"
-                )
+            found.search(leaks.DATABASE, [attempt.task.ti.rendered, attempt.task.ti.reports])
+            for part in attempt.parts:
+                found.search(leaks.TASK_LOG, part.records())
+        for place, excerpts in found.found.items():
+            say(f"Secrets in {place}: {len(excerpts)}, such as these:")
+            for excerpt in list(excerpts.values())[:5]:
+                say(f"  {excerpt}")
+        return found
+
+    def _result(self, say: Say) -> Result:
+        secrets = self._leaked_secrets(say)
+        total = Counter(leaked_pods=self._leaked_pods(say), leaked_secrets=len(secrets))
+        for attempt in self._tries:
+            if found := counts.count(
+                attempt, self._monitor.jvms_of(attempt.task.ti.id), self._left_to(attempt)
+            ):
+                say(f"{dict(found)} in {_describe(attempt)}")
                 total += found
         met = self._met()
         return {
             "tasks": len(self._tries),
             "succeeded": sum(attempt.task.state == "success" for attempt in self._tries),
+            "jobs": sum(attempt.kind != "sdk" for attempt in self._tries),
+            "deferred": sum(attempt.deferred for attempt in self._tries),
             "durable_tasks": sum(attempt.durable for attempt in self._tries),
             "durable_joined": met["join"],
             **{name: total[name] for name in counts.COUNTS},
-            "faults": dict(self._faults.caused),
+            "faults": {**self._faults.caused, "late_resume": len(self._scheduler.resumed_late)},
             "met_running_tasks": met,
             "never_met": [kind for kind, times in met.items() if not times],
+            "never_searched": [place for place, size in secrets.searched.items() if not size],
         }
 
 
-def soak(
-    cluster: Cluster, airflow: Supervised, bundle: Path, tasks: int, seed: int, say: Callable[[str], object]
-) -> Result:
+def _describe(attempt: Try) -> str:
+    task, after = attempt.task, sorted(attempt.faults | attempt.ordeals)
+    name = f"try {task.ti.try_number} of {task.ti.key.task_id} ({attempt.kind}, durable={attempt.durable})"
+    return f"{name}, {task.state} after {after}: {task.describe()}"
+
+
+def soak(cluster: Cluster, folder: Path, tasks: int, seed: int, say: Say) -> Result:
+    """`folder` gets the bundles and the task logs."""
     began = time.monotonic()
+    values = {"replicas": 2, "workerGraceSeconds": faults.WORKER_GRACE, "policy": {"secrets": [SECRET]}}
     with contextlib.ExitStack() as stack:
-        values = {"replicas": 2, **WITH_ARCHIVES, "workerGraceSeconds": faults.WORKER_GRACE}
-        release = stack.enter_context(temporary_release(cluster, values))
+        airflow = stack.enter_context(Supervised(folder / "airflow", config=_AIRFLOW, preload=_PRELOAD))
+        release = stack.enter_context(temporary_release(cluster, values | WITH_ARCHIVES))
         api = stack.enter_context(contextlib.closing(ApiProxy(cluster)))
         links = [stack.enter_context(contextlib.closing(LinkProxy(release.relay_address))) for _ in range(2)]
-        monitor = stack.enter_context(contextlib.closing(Monitor()))
         operator.divert(release, api=api, sidecars=links[1])
-        result = Soak(Site(release, airflow, bundle), api, links, monitor, seed).run(tasks, say)
+        observer = stack.enter_context(contextlib.closing(Observer(release)))
+        monitor = stack.enter_context(contextlib.closing(Monitor(observer.try_of)))
+        site = Site(release, airflow, probe.write_jar(folder / "bundle" / "probe.jar").parent)
+        kubeconfig = cluster.kubeconfig_for(release.namespace, WORKER_ACCOUNT, server=api.url)
+        kwargs = {"kubeconfig": kubeconfig, "relay_url": links[0].url}
+        scheduler = Scheduler(site, monitor, folder / "jobs", kwargs)
+        monitor.orders = scheduler.orders
+        chaos = faults.Faults(site, api, links, monitor, observer, scheduler, seed)
+        result = Soak(site, monitor, observer, scheduler, chaos).run(tasks, say)
     return {**result, "seed": seed, "seconds": round(time.monotonic() - began)}
 
 
 def is_clean(result: Result) -> bool:
-    return not any(result[name] for name in (*counts.COUNTS, "never_met"))
+    return not any(result[name] for name in (*counts.COUNTS, "never_met", "never_searched"))
