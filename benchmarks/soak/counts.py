@@ -35,8 +35,9 @@ def count(attempt: Try, own: Sequence[Jvm], left: Sequence[Jvm] = ()) -> Counter
     warned = any(_WARNING in event for event in attempt.events())
     pod_destroyed = "kill_pod" in faults
     as_scripted = reached == FINISHED and state == ("up_for_retry" if attempt.must_fail else "success")
-    # Without a worker, nothing can log or warn.
-    workerless = bool(faults & WORKER_LOSSES) or ("clear" in faults and attempt.deferred)
+    # Without a worker, nothing can log or warn. One that defers learns of a clear only once it has left.
+    has_left = any(report["state"] == "deferred" for report in attempt.task.ti.reports)
+    workerless = bool(faults & WORKER_LOSSES) or ("clear" in faults and has_left)
     excused = state != "success" and (workerless or (pod_destroyed and warned))
     failed = not attempt.done or state == "failed" or not (as_scripted or faults)
     # A worker that has seen a crash may let the pod go before Airflow knows, and a retry is due anyway.

@@ -20,7 +20,7 @@ def part(state, logs, *, done=True, xcom=None):
     return SimpleNamespace(
         state=state,
         done=done,
-        ti=SimpleNamespace(deferral={}),
+        ti=SimpleNamespace(reports=[]),
         xcoms={"return_value": xcom},
         events=lambda logger=None: list(logs.get(logger, ())),
     )
