@@ -15,9 +15,9 @@ from queue import Empty, SimpleQueue
 
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.launch.run import Run
+from jvmpods_coordinator.launch.sealed_masks import seal, unseal
 from jvmpods_link.protocol.constants import KEEPS_MASKS, LAST_DUMP_TIMEOUT
 from jvmpods_link.protocol.messages import MAX_PAYLOAD, Action, Channel, Data
-from jvmpods_link.proxy.sealed_masks import seal, unseal
 from jvmpods_link.proxy.values import Detached, ExitReport, Lost, Outcome
 from jvmpods_link.proxy.worker_link import TURN
 from jvmpods_link.transport.background import Background
