@@ -22,7 +22,7 @@ WITH_ARCHIVES = {"classArchives": {"enabled": True}}
 """The chart's default, which `install` otherwise turns off."""
 
 _CLAIMS = [
-    *("test-*", "jars*", "jobs*", "absent*", "package-*"),
+    *("test-*", "jars*", "jobs*", "absent*", "package-*", "counter-jobs"),
     *("airflow-jars", "celery", "full-airflow", "locale", "parity", "probe", "sdk", "waits"),
 ]
 """Those that the tests, the benchmark and the demo mount."""
