@@ -3,6 +3,7 @@
 import secrets
 import textwrap
 
+import psutil
 import pytest
 
 from devenv.probe import steps
@@ -66,6 +67,14 @@ def begun(started):
 
 def wait_until_stopped(site, started):
     wait_for(lambda: not site.pods_of(started), "the pod to go")
+
+
+def has_exited(started):
+    """The task's process. After a kill, its supervisor may sleep for a minute before it notices."""
+    try:
+        return psutil.Process(started.ti.pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def slow(*values, id=None):
@@ -143,7 +152,7 @@ def pause():
     first = dag.start(pause + body)
     first.wait_for_log("pausing")
     first.mark("failed")
-    assert "before its job began" in first.wait().describe()
+    wait_for(lambda: "before its job began" in str(first.records()), "the task to fail")
     assert not site.jvm_tasks_of(first)
 
 
@@ -152,7 +161,7 @@ def test_a_nested_job_is_stopped_when_its_task_is_cleared(site, dag):
     first = dag.start(NESTED.format(before=""))
     first.wait_for_log("line 5")
     first.clear()
-    wait_for(lambda: first.done and not site.pods_of(first), "the job to be stopped", 40)
+    wait_for(lambda: has_exited(first) and not site.pods_of(first), "the job to be stopped", 40)
 
 
 @pytest.mark.parametrize(
@@ -227,8 +236,9 @@ def test_without_a_retry_a_shutdown_stops_the_jvm(site, task):  # noqa: F811
 def test_a_clear_or_a_mark_stops_a_durable_task_in_good_order(site, task, state):  # noqa: F811
     first = running(task)
     first.mark(state)
-    assert "may be incomplete" not in first.wait(30).text()
-    wait_until_stopped(site, first)
+    wait_for(lambda: has_exited(first) and not site.pods_of(first), "the JVM to be stopped", 40)
+    first.wait_for_log("Usage: ")
+    assert "may be incomplete" not in first.text()
 
 
 @pytest.mark.slow
