@@ -107,7 +107,7 @@ class Execution:
         with contextlib.ExitStack() as releasing:
             releasing.callback(run.close, Diagnosis(Reason.CANCELLED, "The deferred task timed out."))
             link = releasing.enter_context(contextlib.closing(JobLink(run)))
-            link.time_out()
+            link.terminate()
             link.follow(b"", AirflowTaskTimeout, defer=False)
 
     def stop(self) -> None:
@@ -122,8 +122,7 @@ class Execution:
             if not (run.hold and run.hold.holder.number):
                 self._check_not_signalled()
             retry_joins = bool(run.hold) and self._retry_joins
-            wanted = partial(is_wanted, retry_joins=retry_joins, defers=defers)
-            link = JobLink(run, lambda: (retry_joins or defers) and wanted(self._state()))
+            link = JobLink(run, partial(self._should_leave, retry_joins=retry_joins, defers=defers))
             self._link = hanging_up.enter_context(contextlib.closing(link))
             if self._signalled:
                 link.stop()
@@ -145,6 +144,13 @@ class Execution:
                 releasing.push(hanging_up.pop_all())
                 listener.at_end_of_try(self._ti, partial(self._settle_result, releasing.pop_all().close))
             return result
+
+    def _should_leave(self, *, retry_joins: bool, defers: bool) -> bool:
+        if not (retry_joins or defers):
+            return False
+        # First, since a supervisor that has lost the API kills this process before there is an answer.
+        self._log.own.info("The worker was told to stop. The job goes on unless Airflow has ended the task.")
+        return is_wanted(self._state(), retry_joins=retry_joins, defers=defers)
 
     def _settle_detached(self, run: Run) -> None:
         defers = self._ti.state == "deferred"

@@ -217,6 +217,7 @@ def test_and_after_an_outage_of_airflows_api(site, task, config):  # noqa: F811
         if not config and first.ti.key.dag_id == "jobs":
             task.end()
         first.wait(400)
+    assert "may be incomplete" not in first.text()
     second = task.start(**SECOND)
     second.wait_for_log("Joining the JVM of try 1")
     task.end()

@@ -82,7 +82,7 @@ class SdkTask:
             self.proxy.connect(self._run, self._is_wanted)
 
     def leave_in_outage(self) -> bool:
-        """For a call of the JVM that Airflow has not answered. Return whether the next try repeats it."""
+        """For when Airflow's API does not answer. Return whether the JVM is left for the next try."""
         leaves = is_wanted(NO_ANSWER, retry_joins=self._retry_joins, refused=self.has_failed)
         if leaves:
             self.proxy.leave()

@@ -13,6 +13,7 @@ from typing import Any
 import structlog
 from airflow.sdk.api.datamodels._generated import BundleInfo, TaskInstance, TaskInstanceState
 from airflow.sdk.coordinators import _subprocess
+from airflow.sdk.execution_time import supervisor
 from airflow.sdk.execution_time.comms import RetryTask, StartupDetails
 from airflow.sdk.execution_time.coordinator import BaseCoordinator
 from airflow.sdk.execution_time.supervisor import SERVER_TERMINATED
@@ -91,6 +92,12 @@ class _ProxySubprocess(_subprocess._PopenActivitySubprocess):
             self._task.has_failed = True
         if not (_is_outage(kwargs.get("error")) and self._task.leave_in_outage()):
             super().send_msg(msg, *args, **kwargs)
+
+    def kill(self, *args: Any, **kwargs: Any) -> None:
+        if self.failed_heartbeats >= supervisor.MAX_FAILED_HEARTBEATS:
+            # A question to the API would outlast the 5 s after which the JVM proxy is killed.
+            self._task.leave_in_outage()
+        super().kill(*args, **kwargs)
 
     def update_task_state_if_needed(self) -> None:
         """Runs after the JVM proxy has exited, and before the log is uploaded."""
