@@ -107,6 +107,10 @@ class JobLink:
         self._stop_asked = True
         self._news.put(None)
 
+    def terminate(self) -> None:
+        """Stop the job whatever Airflow says, and wait no longer than its grace."""
+        self._give(_Order.TERM, self._grace)
+
     def time_out(self) -> None:
         """Stop the job after a thread dump."""
         self._give(_Order.TIME_OUT, self._grace + LAST_DUMP_TIMEOUT)
@@ -130,7 +134,7 @@ class JobLink:
             if isinstance(error, time_limit) and self._opened:
                 self.time_out()
             else:
-                self._give(_Order.TERM, self._grace)
+                self.terminate()
             # What the shutdown hooks print belongs in the log.
             while self._outcome is None and self._server.is_alive():
                 self._await_news()
