@@ -18,6 +18,7 @@ from jvmpods.triggers import JvmTrigger
 from jvmpods.xcom import read_xcom
 from jvmpods_api.models import Purpose
 from jvmpods_api.reasons import Diagnosis, LaunchError, Reason
+from jvmpods_coordinator.airflow import log_socket
 from jvmpods_coordinator.airflow.compat import (
     AirflowFailException,
     AirflowSkipException,
@@ -39,7 +40,7 @@ from jvmpods_coordinator.launch.run import Run, acquire, resume
 from jvmpods_coordinator.launch.task_log import TaskLog
 from jvmpods_coordinator.launch.try_size import log_size, sized_for_try
 from jvmpods_coordinator.launch.wait import LaunchDeadline
-from jvmpods_link.proxy.values import Detached
+from jvmpods_link.proxy.values import Detached, ExitReport
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -133,6 +134,11 @@ class Execution:
                     run.hold.defer(outcome.delivered)
                     return JvmTrigger.of(run.task, run.hold.holder.detach_timeout)
             code = own_exit_code(outcome)
+            if code != 0 and retry_joins and isinstance(outcome, ExitReport) and not self._log_is_saved():
+                # Invariant `no line is lost`: the next try gets the output, and the outcome with it.
+                releasing.pop_all()
+                hanging_up.pop_all()
+                raise LaunchError(Reason.LINK_LOST, "The job has ended, but the worker has lost Airflow.")
             if code is not None and code in (self._job.skip_on_exit_code or ()):
                 raise AirflowSkipException(f"The job exited with code {code}, which is in skip_on_exit_code.")
             if code != 0:
@@ -151,6 +157,11 @@ class Execution:
         # First, since a supervisor that has lost the API kills this process before there is an answer.
         self._log.own.info("The worker was told to stop. The job goes on unless Airflow has ended the task.")
         return is_wanted(self._state(), retry_joins=retry_joins, defers=defers)
+
+    def _log_is_saved(self) -> bool:
+        """The supervisor has one thread, so it answers only when it has written what it has read."""
+        log_socket.wait_until_read()
+        return self._state() != NO_ANSWER
 
     def _settle_detached(self, run: Run) -> None:
         defers = self._ti.state == "deferred"

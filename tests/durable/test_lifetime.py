@@ -1,11 +1,13 @@
 """A JVM lives as long as Airflow wants its try, or will send another to join it, and no longer."""
 
 import secrets
+import signal
 import textwrap
 
 import psutil
 import pytest
 
+from devenv.java import compile_classes, write_jar
 from devenv.probe import steps
 from devenv.waiting import wait_for
 from tests.durable.test_tries import FIRST, SECOND, job, running, task  # noqa: F401
@@ -35,6 +37,15 @@ def t(**context):
     {before}
     JvmOperator(**JOB | dict(task_id="inner"), dag=context["dag"]).execute(context)
 t()"""
+FAILING = """
+class Failing {
+  public static void main(String[] args) throws Exception {
+    System.out.println("line 5");
+    while (!new java.io.File(args[0]).exists()) Thread.sleep(50);
+    System.out.println("last words");
+    System.exit(1);
+  }
+}"""
 LAST = {"try_number": 2, "max_tries": 1}
 HURRIED = {"workers.max_failed_heartbeats": 1}
 
@@ -75,6 +86,11 @@ def has_exited(started):
         return psutil.Process(started.ti.pid).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def jvms_of(jar):
+    processes = (found.info for found in psutil.process_iter(["name", "cmdline"]))
+    return [found for found in processes if found["name"] == "java" and str(jar) in str(found["cmdline"])]
 
 
 def slow(*values, id=None):
@@ -249,6 +265,20 @@ def test_an_sdk_task_that_has_reported_a_failure_is_not_joined(site):
     first = site.start([steps.retry(), steps.block()], **options, **FIRST).wait()
     assert first.state == "up_for_retry", first.describe()
     assert "Joining" not in site.run([], **options, **SECOND).text()
+
+
+@pytest.mark.slow
+def test_the_output_of_a_failed_job_outlasts_a_supervisor_that_has_not_read_it(site, dag, volume):
+    write_jar(volume / "failing.jar", compile_classes(FAILING), "Main-Class: Failing\n")
+    body = "JvmOperator(**JOB | dict(jar='failing.jar'))"
+    first = running(dag, body=body)
+    assert jvms_of(volume / "failing.jar")
+    first.worker.send_signal(signal.SIGSTOP)
+    dag.end()
+    wait_for(lambda: not jvms_of(volume / "failing.jar"), "the job to end")
+    second = dag.start(body, **SECOND)
+    second.wait_for_log("Joining the JVM of try 1")
+    second.wait_for_log("last words")
 
 
 def test_a_deferred_job_that_times_out_is_stopped_with_its_output(site, dag):
