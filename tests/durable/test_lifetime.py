@@ -259,6 +259,14 @@ def test_a_clear_or_a_mark_stops_a_durable_task_in_good_order(site, task, state)
 
 
 @pytest.mark.slow
+def test_half_a_line_is_left_to_the_try_that_gets_all_of_it(site):
+    first = site.start_blocked(steps.write("whole\nhalf", newline=False), durable=True, **FIRST)
+    first.wait_for_log("whole")
+    first.worker.terminate_all()
+    assert first.wait().events("task.stdout") == ["whole"]
+
+
+@pytest.mark.slow
 def test_an_sdk_task_that_has_reported_a_failure_is_not_joined(site):
     """Its JVM lingers, until the supervisor signals it while Airflow still has the try as running."""
     options = {"task_id": "lingers", "durable": True, "config": {"core.task_success_overtime": 1}}

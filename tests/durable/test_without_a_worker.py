@@ -81,7 +81,7 @@ def test_a_clear_stops_the_job_and_the_next_try_starts_afresh(airflow, module_re
     run = start(airflow, "late")
     run.clear("job")
     wait_for_log(run, "job", "Running in Pod", try_number=2)
-    assert "goes on" not in str(run.records("job", try_number=1))
+    assert "awaits the next try" not in str(run.records("job", try_number=1))
     (volume / run.run_id).touch()
     assert run.wait().state == "success", run.describe()
     wait_until_stopped(module_release, run)

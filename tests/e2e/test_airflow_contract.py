@@ -40,6 +40,7 @@ PARAMETERS = {
     "_build_native_task_command": ["self", "what", "bundle", "rel_path"],
     "_build_parse_dag_command": ["self", "path"],
     "_check_subprocess_exit": ["self", "raise_on_timeout", "expect_signal"],
+    "_create_log_forwarder": ["self", "loggers", "name", "data", "log_level"],
     "_fail_task_before_runtime": ["ti", "client", "logger", "error"],
     "_is_native_dag_file": ["self", "rel_path", "bundle_name"],
     "_on_child_started": ["self", "ti", "dag_rel_path", "bundle_info", "sentry_integration"],

@@ -28,7 +28,10 @@ def stop_leftover(
     """For a try that is over. It needs none of the task's settings, which may be what has failed it."""
     try:
         stored = stored_task(store)
-        if stored is None or stored.try_number > try_number or is_wanted(state(), retry_joins=retry_joins):
+        if stored is None or stored.try_number > try_number:
+            return
+        # After a clear the next try stops it, and takes care not to cut off a worker that is doing so.
+        if (now := state()) == "restarting" or is_wanted(now, retry_joins=retry_joins):
             return
         deferred_with = stored_access(store)
         if task := find_running(stored, [deferred_with] if deferred_with else configured_accesses()):

@@ -50,7 +50,7 @@ class SdkTask:
         self._process_group = process_group
         self._run: Run | None = None
         self._outcome: Outcome | None = None
-        self._retry_joins = False
+        self.retry_joins = False
         self._no_run = Diagnosis(Reason.CANCELLED, "Airflow did not start the task.")
         self._stack = contextlib.ExitStack()
 
@@ -78,12 +78,12 @@ class SdkTask:
             self._no_run = error.diagnosis
             self.proxy.dismiss()
         else:
-            self._retry_joins = bool(self._run.hold and self._run.hold.holder.detach_timeout)
+            self.retry_joins = bool(self._run.hold and self._run.hold.holder.detach_timeout)
             self.proxy.connect(self._run, self._is_wanted)
 
     def leave_in_outage(self) -> bool:
         """For when Airflow's API does not answer. Return whether the JVM is left for the next try."""
-        leaves = is_wanted(NO_ANSWER, retry_joins=self._retry_joins, refused=self.has_failed)
+        leaves = is_wanted(NO_ANSWER, retry_joins=self.retry_joins, refused=self.has_failed)
         if leaves:
             self.proxy.leave()
         return leaves
@@ -121,10 +121,10 @@ class SdkTask:
 
     def _is_wanted(self) -> bool:
         """A no is final, since a task that was cleared is soon queued again."""
-        if self._retry_joins:
+        if self.retry_joins:
             state = _ask(self._airflow, self._request.instance)
-            self._retry_joins &= is_wanted(state, retry_joins=True, refused=self.has_failed)
-        return self._retry_joins
+            self.retry_joins &= is_wanted(state, retry_joins=True, refused=self.has_failed)
+        return self.retry_joins
 
     def _may_join(self) -> bool:
         request = self._request

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import socket
 import subprocess
 import threading
 import time
@@ -115,6 +116,19 @@ class _ProxySubprocess(_subprocess._PopenActivitySubprocess):
             # Losing a pod after the JVM's final message must not overturn that message.
             self._exit_code = 0
         super().update_task_state_if_needed()  # type: ignore[no-untyped-call]
+
+    def _create_log_forwarder(self, *args: Any, **kwargs: Any) -> Any:
+        forwarder: Any = super()._create_log_forwarder(*args, **kwargs)
+        read, on_close = forwarder
+
+        def read_whole_lines(stream: socket.socket) -> bool:
+            # At its end Airflow would log half a line, and half a secret is not masked.
+            ended = self._task.retry_joins and not stream.recv(1, socket.MSG_PEEK)
+            if ended and not isinstance(self._task.proxy.outcome(), ExitReport):
+                return False
+            return bool(read(stream))
+
+        return read_whole_lines, on_close
 
     def _service_subprocess(
         self, max_wait_time: float, raise_on_timeout: bool = False, expect_signal: int | None = None
