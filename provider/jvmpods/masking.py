@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
-from urllib.parse import quote, quote_plus, unquote, unquote_plus
+from urllib.parse import unquote, unquote_plus
 
 from jvmpods.arguments import as_text
 from jvmpods_coordinator.airflow.masker import AirflowMasker
@@ -18,6 +18,8 @@ _VALUE = re.compile(r"""\\"(.*?)\\"|"((?:\\.|[^"\\])*+)"|'([^']*+)'|\{((?:\}\}|[
 """Quoted, in SQL Server's braces, or up to the next separator."""
 _LOGIN = re.compile(r"://[^\s/:]*+:([^\s/]+)@|\bjdbc:oracle:\w++:[^\s/@:]++/\"?([^\s\"]{1,128}?)\"?@")
 _OPTION = re.compile(r"([\w.-]++)=(.*)", re.DOTALL)
+_PLAIN = re.compile(r"[A-Za-z0-9]+")
+_OTHER_FORMS = {" ": [r"\+"], "&": ["&amp;"], "<": ["&lt;"], ">": ["&gt;"], '"': ["&quot;"], "'": ["&apos;"]}
 _DRIVERS_NAME = "pwd"
 """For a password in some drivers' addresses. As the name of a variable it is a folder."""
 
@@ -32,7 +34,7 @@ def mask_secrets(*inputs: Any) -> None:
     texts = "\0".join(text for _, text in pairs)
     # Each line too, since Airflow may take the first line's mask before that of the whole.
     parts = {part for secret in known | found for part in (secret, *map(str.strip, secret.splitlines()))}
-    escaped = {form for part in parts for form in _escaped(part) if form in texts}
+    escaped = {form for part in parts - {""} for form in _escaped_forms(part, texts)}
     masker.add(found | escaped)
     masker.add_lines()
 
@@ -104,10 +106,28 @@ def _as_json(text: str) -> Any:
         return None
 
 
-def _escaped(secret: str) -> Iterator[str]:
-    """As in JSON, in JSON within JSON, and in a URL."""
-    for ascii_only in (True, False):
-        once = json.dumps(secret, ensure_ascii=ascii_only)[1:-1]
-        yield from (once, json.dumps(once, ensure_ascii=False)[1:-1])
-    data = secret.encode(errors="replace")
-    yield from (quote(data), quote(data, safe=""), quote_plus(data))
+def _escaped_forms(secret: str, text: str) -> set[str]:
+    """Find it as JSON, a URL or XML has written it. Encoders differ in which characters they escape."""
+    text = text.replace(secret, "\0")
+    # The pattern of a long secret takes seconds to compile.
+    if len(text) < len(secret) or not all(word in text for word in set(_PLAIN.findall(secret))):
+        return set()
+    return set(re.findall("".join(map(_written, re.findall(r"\\+|.", secret, re.DOTALL))), text))
+
+
+def _written(piece: str) -> str:
+    """Return a pattern for one character, or for a run of backslashes, each of which nested JSON doubles."""
+    if _PLAIN.match(piece):
+        return piece
+    if piece[0] == "\\":
+        return rf"(?:\\|%(?:25)?5[cC]){{{len(piece)},{4 * len(piece)}}}"
+    units = piece.encode("utf-16-be", errors="surrogatepass").hex(" ", 2).split()
+    forms = [
+        "".join(rf"\\{{1,2}}u(?i:{unit})" for unit in units),
+        "".join(f"%(?:25)?(?i:{byte:02x})" for byte in piece.encode(errors="replace")),
+        f"&#{ord(piece)};|&#x(?i:{ord(piece):x});",
+        *_OTHER_FORMS.get(piece, ()),
+        # Last, since & and % also begin the longer forms.
+        rf"\\{{0,3}}(?:{re.escape(json.dumps(piece)[1:-1])}|{re.escape(piece)})",
+    ]
+    return f"(?:{'|'.join(forms)})"

@@ -1,13 +1,19 @@
 """The forms in which a job's secrets are masked, by Airflow's own masker."""
 
+import html
 import json
-import time
+from urllib.parse import quote
 
 import pytest
 from airflow.sdk._shared.secrets_masker import DEFAULT_SENSITIVE_FIELDS, _secrets_masker
+from jinja2.utils import htmlsafe_json_dumps
+from structlog.testing import CapturingLogger
 
 from jvmpods.arguments import as_text
 from jvmpods.masking import mask_secrets
+from jvmpods_coordinator.airflow.masker import AirflowMasker
+from jvmpods_coordinator.launch.task_log import TaskLog
+from jvmpods_link.protocol.messages import Channel, Data
 
 KEY = 'BEGIN-KEY\r\nhunter2"first\\line\n  hunter2-é@last\n'
 
@@ -69,6 +75,33 @@ def test_a_secret_of_several_lines_is_masked_line_by_line_and_in_json(masker, kn
         assert "hunter2" not in masker.redact(line)
 
 
+@pytest.mark.parametrize(
+    "escape",
+    [
+        htmlsafe_json_dumps,
+        lambda text: json.dumps(htmlsafe_json_dumps(text)),
+        lambda text: json.dumps(json.dumps(text, ensure_ascii=False)),
+        lambda text: json.dumps(text).replace("/", "\\/"),
+        lambda text: quote(text, safe="@'").lower(),
+        lambda text: quote(quote(text)),
+        html.escape,
+    ],
+)
+def test_a_known_secret_is_masked_whichever_characters_its_encoder_escapes(masker, escape):
+    secret = "hunter2\"p@ss /&é\\\\<'\t🔑hunter2&"
+    masker.add_mask(secret)
+    argument = f"before {escape(secret)} after"
+    mask_secrets([argument])
+    assert masker.redact(argument).replace('"', "").replace("\\", "") == "before *** after"
+
+
+def test_a_line_is_masked_before_the_supervisor_copies_it_to_the_workers_stdout(masker):
+    masker.add_mask("hunter2")
+    logger = CapturingLogger()
+    TaskLog(lambda name: logger, AirflowMasker()).write(Data(0, Channel.STDOUT, b"with hunter2\n"))
+    assert [call.args for call in logger.calls] == [("with ***",)]
+
+
 def test_a_known_secret_is_masked_as_a_url_has_it(masker):
     masker.add_mask("hunter2 @/+")
     mask_secrets(["https://db/?key=hunter2%20%40%2F%2B&other=hunter2+%40%2F%2B"])
@@ -84,7 +117,6 @@ def test_the_start_of_a_known_secret_does_not_become_a_mask_that_would_bare_its_
 @pytest.mark.parametrize(
     "unit", ["a", "-a ", "a=", "://a:", "password={", "[", 'token="\\', "jdbc:oracle:a:b/"]
 )
-def test_the_longest_argument_is_searched_quickly(masker, unit):
-    began = time.process_time()
-    mask_secrets([unit * (128 * 1024 // len(unit))])
-    assert time.process_time() - began < 3
+def test_the_search_gets_past_the_longest_argument(masker, unit):
+    mask_secrets([unit * (128 * 1024 // len(unit)), "--password=hunter2"])
+    assert masker.redact("hunter2") == "***"

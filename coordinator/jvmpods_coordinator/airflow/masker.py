@@ -29,6 +29,9 @@ class AirflowMasker:
             split = (secret for secret in self.known() if "\n" in secret or "\r" in secret)
             self.add(line.strip() for secret in split for line in secret.splitlines())
 
+    def redact(self, text: str) -> str:
+        return str(self._masker.redact(text))
+
     def is_sensitive(self, name: str) -> bool:
         # Airflow's names have underscores.
         return bool(self._masker.should_hide_value_for_key(re.sub(r"[-.]", "_", name)))

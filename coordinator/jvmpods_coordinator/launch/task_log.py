@@ -31,6 +31,8 @@ class Masker(Protocol):
 
     def add(self, secrets: Iterable[str]) -> None: ...
 
+    def redact(self, text: str) -> str: ...
+
 
 class TaskLog:
     """`named` returns the logger of a name. The streams get those that Airflow gives a local JVM's."""
@@ -129,6 +131,9 @@ class TaskLog:
 
     def _write_line(self, channel: Channel, line: bytes) -> None:
         text = line.decode(errors="replace").removesuffix("\r")
+        if self._masker:
+            # The supervisor masks the task log, but not the copy that it writes to the worker's stdout.
+            text = self._masker.redact(text)
         self._writers[channel](text)
         if channel is Channel.STDERR:
             # Never cut, since half a secret would not be masked.
