@@ -7,13 +7,14 @@ import math
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any, Self, TypeVar
 
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.models import TaskStatus
-from jvmpods_api.reasons import Diagnosis, Reason
+from jvmpods_api.reasons import Diagnosis, LaunchError, Reason
 from jvmpods_coordinator.airflow.try_state import ask_state
 from jvmpods_coordinator.launch.client import TIMEOUT, ClusterAccess, client_for
 from jvmpods_coordinator.launch.lifetime import is_wanted
@@ -86,25 +87,34 @@ class JvmTrigger(BaseTrigger):
 
     async def on_kill(self) -> None:
         """Airflow 3.3 also calls this when the trigger only moves to another triggerer."""
+        if self.task_instance is not None:
+            # All in one thread, which goes on if Airflow stops waiting for this call.
+            await _in_thread(copy_context().run, self._stop_if_unwanted)
+
+    def _stop_if_unwanted(self) -> None:
         # Late, since a worker imports this module at the start of each job.
         from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
-        from asgiref.sync import sync_to_async
 
-        if self.task_instance is None:
+        state = ask_state(RuntimeTaskInstance.get_task_states, self.task_instance)
+        if is_wanted(state, retry_joins=True, defers=True, unfired=self._is_unfired()):
             return
-        ask = sync_to_async(ask_state, thread_sensitive=False, executor=_THREADS)
-        state = await ask(RuntimeTaskInstance.get_task_states, self.task_instance)
-        if is_wanted(state, retry_joins=True, defers=True):
-            return
-        task = await _in_thread(self._task)
+        task = self._task()
         why = Diagnosis(Reason.CANCELLED, "The deferred task was cleared or marked.")
         failures: list[str] = []
         for attempt in range(_RELEASE_ATTEMPTS):
-            await _in_thread(task.release, why, failures.append, TIMEOUT)
+            task.release(why, failures.append, TIMEOUT)
             if len(failures) == attempt:
                 return
-            await asyncio.sleep(_POLL_INTERVAL)
+            time.sleep(_POLL_INTERVAL)
         self.log.warning("%s", failures[-1])
+
+    def _is_unfired(self) -> bool:
+        """Whether the job still runs, with nothing for a worker to collect."""
+        try:
+            status = self._task().read(TIMEOUT)
+        except (ApiError, LaunchError):
+            return False
+        return status is not None and status.reason == Reason.DETACHED
 
     def _task(self) -> JvmTask:
         return JvmTask(client_for(self._access), self.reference)

@@ -114,10 +114,11 @@ def test_a_finished_job_outlasts_an_operator_that_is_away_past_reconnect_timeout
 
 
 @pytest.mark.slow
-def test_a_trigger_that_only_moves_leaves_its_job_and_one_whose_task_is_cleared_stops_it(site, job):
+@pytest.mark.parametrize("cleared", [None, "scheduled"])
+def test_a_trigger_that_only_moves_leaves_its_job_and_one_whose_task_is_cleared_stops_it(site, job, cleared):
     first = job("await();", "deferrable=True").wait()
     triggerer = site.worker()
-    for state in ("deferred", None):
+    for state in ("deferred", cleared):
         assert "jvmpods.dev/released" not in site.release.tasks()[0]["metadata"]["annotations"]
         trigger = triggerer.trigger(first.ti).wait_until_running()
         first.ti.state = state
