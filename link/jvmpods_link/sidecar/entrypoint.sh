@@ -25,6 +25,7 @@ obey() {
   trap '' TERM INT
   while IFS='' read -r line; do eval "$line"; done
   # The sidecar has gone, so nobody else will stop the JVM or read its exit code.
+  [ "$target" = -1 ] || read -r target <"$run/child"
   [ -n "$signalled" ] || signal TERM
   { pause "$grace"; signal KILL; } &
   while read -r word code <&4; do [ "$word" != left ] || exit "$code"; done
@@ -34,7 +35,7 @@ run_commands() {
   code=143
   while IFS='' read -r line; do
     (
-      read -r pid _ </proc/self/stat && echo "started $pid" >&4
+      read -r pid _ </proc/self/stat && echo "started $pid" >&4 && echo "$pid" >"$run/child"
       exec </dev/null >&5 2>&6 3<&- 4>&- 5>&- 6>&-
       eval "$line"
     )
