@@ -38,5 +38,8 @@ def with_boot_output(diagnosis: Diagnosis, task: JvmTask, log: TaskLog | None) -
         log.flush()
         if not (reports and reports[0].output_complete):
             log.own.warning(f"{INCOMPLETE}: the pod did not deliver all that the JVM wrote as it started.")
-    output = excerpt.text()
-    return Diagnosis(diagnosis.reason, f"{diagnosis.message} Its output:\n{output}") if output else diagnosis
+    if not (output := excerpt.text()):
+        return diagnosis
+    # First, since Airflow keeps only the start of a retry's reason.
+    thrown = f"`main` threw {excerpt.thrown.rstrip('.')}. " if excerpt.thrown else ""
+    return Diagnosis(diagnosis.reason, f"{thrown}{diagnosis.message} Its output:\n{output}")

@@ -33,6 +33,10 @@ class Excerpt:
         self._cut = self._cut or len(rest) > _TAIL
         self._tail = rest[-_TAIL:]
 
+    @property
+    def thrown(self) -> str:
+        return self._exception.removeprefix(_UNCAUGHT).decode(errors="replace").strip()
+
     def text(self) -> str:
         parts = [self._head + self._tail]
         if self._cut:
