@@ -96,7 +96,7 @@ def _exited(pod_state: PodState, report: SidecarReport, spec: TaskSpec) -> Diagn
             f"The JVM in {pod} ran out of memory: an OutOfMemoryError killed one of its threads (heap: "
             f"{heap_flag(spec.pod)}). If `jvm_args` sets that, raise it. Otherwise the heap follows the "
             f"memory limit. If the error in the task log names another kind of memory, such as Metaspace, "
-            f"raise that. {memory_override(pod, spec.instance)}",
+            f"raise that. {memory_override(pod, spec.pod, spec.instance)}",
         )
     how = "was killed" if report.code is None else f"exited with code {report.code}"
     hint = (

@@ -109,10 +109,14 @@ def heap_flag(recipe: PodRecipe) -> str:
     return flags[-1] if flags else "the JVM's default"
 
 
-def memory_override(pod: Pod, instance: Instance | None) -> str:
+def memory_override(pod: Pod, recipe: PodRecipe, instance: Instance | None) -> str:
     limit = pod.memory_limits.get(TASK_CONTAINER)
     doubled = f"{math.ceil(parse_quantity(limit) * 2 / 2**20)}Mi" if limit else "2Gi"
-    resources = {"resources": {"requests": {"memory": doubled}, "limits": {"memory": doubled}}}
+    size = {"requests": {"memory": doubled}, "limits": {"memory": doubled}}
+    resources = {"resources": size}
+    if recipe.job:
+        # They rank above any override.
+        return f"To give it more, merge this into the operator's arguments: resources={json.dumps(size)}"
     if instance is None:
         return f"To give it more, set these kwargs: {json.dumps(resources)}"
     override = {"match": {"dag_id": instance.dag_id, "task_id": instance.task_id}, **resources}
@@ -126,7 +130,7 @@ def oom_kill(pod: Pod, recipe: PodRecipe, instance: Instance | None) -> Diagnosi
         Reason.OOM_KILLED,
         f"The kernel killed the JVM in {pod} on the node {pod.node} for lack of memory (limit: "
         f"{pod.memory_limits.get(TASK_CONTAINER) or 'none'}, heap: {heap_flag(recipe)}). "
-        f"{memory_override(pod, instance)}",
+        f"{memory_override(pod, recipe, instance)}",
     )
 
 
