@@ -104,8 +104,11 @@ def _stop_leftover(ti: Any) -> None:
 def _sweep(row: Any) -> None:
     try:
         if find_spec("airflow.models.task_state_store"):  # From Airflow 3.3 on.
-            from jvmpods.sweep import sweep
+            from jvmpods.state_store import entries_of
 
-            sweep(row)
+            if entries := entries_of(row):
+                from jvmpods.sweep import sweep
+
+                sweep(entries)
     except Exception:  # It would keep the listeners of other plugins from being called.
         logging.getLogger("jvmpods").exception("Cannot look for JVMs that the task has left")

@@ -13,10 +13,6 @@ import time
 from typing import Any
 
 import structlog
-from airflow.models import DagRun
-from airflow.models.task_state_store import TaskStateStoreModel
-from sqlalchemy import select
-from sqlalchemy.orm import object_session
 
 from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.reasons import LaunchError, Reason
@@ -26,9 +22,6 @@ from jvmpods_coordinator.launch.client import ClusterAccess
 from jvmpods_coordinator.launch.durable import TASK_KEY, StoredTask, load_task
 from jvmpods_coordinator.launch.lifetime import is_wanted
 
-_PLACE = ("task_id", "region_id", "region_index")
-if not hasattr(TaskStateStoreModel, "region_id"):  # Airflow 3.3
-    _PLACE = ("task_id", "map_index")  # type: ignore[assignment]
 _REFERENCE = re.compile(r"[a-z0-9-]+/[a-z0-9-]+/[a-z0-9-]+")
 _POLL_INTERVAL = 2.0
 _PATIENCE = 600.0
@@ -38,29 +31,15 @@ Ids = tuple[str, str, str]
 log = structlog.get_logger("jvmpods")
 
 
-def sweep(ended: Any) -> None:
-    """Takes a task instance or a Dag run, in Airflow's transaction. The cluster must not hold that up."""
-    if unwanted := _unwanted(ended):
-        threading.Thread(target=_stop_all, args=(unwanted, configured_accesses()), daemon=True).start()
-
-
-def _unwanted(ended: Any) -> list[tuple[StoredTask, Ids]]:
-    if (session := object_session(ended)) is None:
-        return []
-    is_run = isinstance(ended, DagRun)
-    where = {name: getattr(ended, name) for name in ("dag_id", "run_id", *(() if is_run else _PLACE))}
-    rows = session.scalars(select(TaskStateStoreModel).filter_by(key=TASK_KEY, **where))
-    entries = {_place(row): stored for row in rows if (stored := _load(row.value))}
-    instances = ended.get_task_instances(session=session) if is_run and entries else [] if is_run else [ended]
-    return [
-        (entries[_place(ti)], (ti.dag_id, ti.run_id, ti.task_id))
-        for ti in instances
-        if _place(ti) in entries and not is_wanted(ti.state, retry_joins=True)
+def sweep(entries: list[tuple[Any, Any]]) -> None:
+    """Takes task instances with rows of the state store. The cluster must not hold up their transaction."""
+    unwanted = [
+        (stored, (ti.dag_id, ti.run_id, ti.task_id))
+        for ti, row in entries
+        if row.key == TASK_KEY and not is_wanted(ti.state, retry_joins=True) and (stored := _load(row.value))
     ]
-
-
-def _place(row: Any) -> tuple[object, ...]:
-    return tuple(getattr(row, name) for name in _PLACE)
+    if unwanted:
+        threading.Thread(target=_stop_all, args=(unwanted, configured_accesses()), daemon=True).start()
 
 
 def _load(value: str) -> StoredTask | None:
