@@ -91,7 +91,7 @@ def admits(cluster, namespace, pod):
 def test_our_verdict_on_each_pod_is_the_api_servers(cluster, request, level):
     namespace = cluster.create_namespace(labels={"pod-security.kubernetes.io/enforce": level})
     request.addfinalizer(lambda: cluster.delete_namespace(namespace))
-    chosen = settings(pod_security=level, volume_types=["*"], secrets=["*"])
+    chosen = settings(pod_security=level, volume_types=["*"], secrets=["*"], claims=["*"])
     pods = [build_pod(recipe(template), chosen.pods, {"name": "p"}) for template in TEMPLATES]
     pods.append(build_pod(recipe(imageHasShell=False), PodSettings(run_as_user=None), {"name": "p"}))
 

@@ -77,7 +77,9 @@ def assert_one_pod_each_and_nothing_left(release, run, java_tasks, earlier_pods)
     wait_for(lambda: scheduled_pods(release) >= set(logged), "the scheduler's Events")
 
     assert sorted(logged) == sorted(
-        pod for pod in scheduled_pods(release) - earlier_pods if "-parse-" not in pod
+        pod
+        for pod in scheduled_pods(release) - earlier_pods
+        if "-parse-" not in pod and not pod.startswith("archive-")
     )
     wait_for(lambda: not (release.task_pods() or release.tasks()), "the clean-up")
 
