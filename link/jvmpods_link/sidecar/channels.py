@@ -27,6 +27,8 @@ class Channels:
             Channel.STDERR: make_fifo(f"{run_dir}/stderr", os.O_RDONLY),
         }
         self._output_reset = False
+        self._run_dir = run_dir
+        self._on_connect: FifoWriter | None = None
         self._launcher = FifoWriter(f"{run_dir}/job") if job else None
         self._job_input = bytearray()
         self._sockets: list[socket.socket] = []
@@ -59,6 +61,10 @@ class Channels:
     @property
     def output_open(self) -> bool:
         return bool(self._sources)
+
+    def announce_connection(self) -> None:
+        """Have ColdPreload.java told when the SDK has connected. Call it before the JVM starts."""
+        self._on_connect = FifoWriter(f"{self._run_dir}/connected")
 
     def write(self, data: bytes) -> int:
         """Pass on what the worker has sent. Return how much was taken, or raise `BlockingIOError`."""
@@ -121,3 +127,5 @@ class Channels:
         self._sources[channel] = connection.fileno()
         if channel is Channel.COMM:
             self.sinks[channel] = connection.fileno()
+        if self._on_connect and self.sdk_connected:
+            self._on_connect.write(b"\n")

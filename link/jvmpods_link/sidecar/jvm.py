@@ -163,6 +163,8 @@ class Jvm:
     async def _run(self, recipe: Recipe, facts: Facts, job: JobInput | None) -> int:
         command = build_command(recipe, facts, job, await self.archive.flags(recipe, facts, job))
         words = await self._container.words(command, facts)
+        if self.archive.used and not (recipe.job or recipe.pooled):
+            self.channels.announce_connection()
         self.usage.forget_jvm()
         self.entrypoint.launch([*words, *self.channels.sdk_arguments])
         self.phase, self.started_at = Phase.RUNNING, self.started_at or time.monotonic()

@@ -1,5 +1,7 @@
 package dev.jvmpods;
 
+import java.io.File;
+
 /** Our part in a JVM that the java command starts on the user's own main class. */
 public final class Agent {
   private Agent() {}
@@ -7,10 +9,15 @@ public final class Agent {
   /** The argument is the milliseconds for loading the SDK's classes, a comma, and the sidecar's folder. */
   public static void premain(String argument) {
     int comma = argument.indexOf(',');
-    OutOfMemory.install(argument.substring(comma + 1));
+    String folder = argument.substring(comma + 1);
+    OutOfMemory.install(folder);
     long millis = Long.parseLong(argument.substring(0, comma));
     if (millis > 0) {
       Preload.loadSdk(millis);
+    }
+    File connected = new File(folder, "connected");
+    if (connected.exists()) {
+      new ColdPreload(connected).start();
     }
   }
 }

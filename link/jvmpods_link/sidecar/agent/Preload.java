@@ -15,7 +15,7 @@ import java.util.zip.ZipFile;
  * <p>It runs before main and on main's thread, since two threads that initialise classes can deadlock.
  */
 final class Preload {
-  private static final String MAPPER = "com.fasterxml.jackson.databind.ObjectMapper";
+  static final String MAPPER = "com.fasterxml.jackson.databind.ObjectMapper";
   private static final String SDK = "org.apache.airflow.sdk.";
   private static final String[] INITIALISED = {
     SDK + "execution.",
