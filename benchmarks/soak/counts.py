@@ -14,7 +14,7 @@ COUNTS = (
     "overlapping_tries",  # Tries whose code began while another try's JVM was alive.
     "false_success",  # Successes whose code did not finish, or whose XCom is not its result.
     "bad_log_lines",  # Lines lost, repeated or out of order, with no excuse.
-    "needless_warnings",  # Logs that say that they may be incomplete although the pod was not destroyed.
+    "needless_warnings",  # Logs that say that they may be incomplete although nothing was cut off.
     "failed_by_us",  # Tries that never ended, lost their retries, or failed although no fault may end them.
     "durable_lost",  # Durable tasks that failed or began again only because their worker was lost.
     "killed_while_wanted",  # Tries whose JVM was stopped, or its result thrown away, while Airflow wanted it.
@@ -34,6 +34,8 @@ def count(attempt: Try, own: Sequence[Jvm], left: Sequence[Jvm] = ()) -> Counter
     reached = next((stage for stage in (FINISHED, MIDWAY) if any(stage in jvm.stages for jvm in jvms)), BEGUN)
     warned = any(_WARNING in event for event in attempt.events())
     pod_destroyed = "kill_pod" in faults
+    # A supervisor that has lost its API kills its child 5 s after TERM, and these JVMs take longer to stop.
+    hooks_cut_off = "absent_api" in faults and not attempt.durable
     as_scripted = reached == FINISHED and state == ("up_for_retry" if attempt.must_fail else "success")
     # Without a worker, nothing can log or warn. One that defers learns of a clear only once it has left.
     has_left = any(report["state"] == "deferred" for report in attempt.task.ti.reports)
@@ -51,7 +53,7 @@ def count(attempt: Try, own: Sequence[Jvm], left: Sequence[Jvm] = ()) -> Counter
         "overlapping_tries": any(jvm.overlapped for jvm in own),
         "false_success": state == "success" and (attempt.must_fail or reached != FINISHED or wrong_xcom),
         "bad_log_lines": _bad_lines(attempt, BEGUN if excused else reached, continued),
-        "needless_warnings": warned and not pod_destroyed,
+        "needless_warnings": warned and not (pod_destroyed or hooks_cut_off),
         "failed_by_us": failed,
         "durable_lost": bool(attempt.predecessors) and (failed or started_again),
         "killed_while_wanted": started_again

@@ -56,6 +56,8 @@ def lose_three(lines):
         ("success", {"change": lambda lines: [*lines, lines[-1]]}, {"bad_log_lines": 1}),
         ("success", {"change": lambda lines: [lines[1], lines[0], *lines[2:]]}, {"bad_log_lines": 2}),
         ("success", {"warned": True}, {"needless_warnings": 1}),
+        ("up_for_retry", {"warned": True, "faults": ["absent_api"]}, {}),
+        ("up_for_retry", {"warned": True, "faults": ["term_worker"]}, {"needless_warnings": 1}),
         ("up_for_retry", {}, {"failed_by_us": 1}),
         ("up_for_retry", {"crashes": True}, {}),
         ("up_for_retry", {"crashes": True, "reached": MIDWAY}, {"failed_by_us": 1, "killed_while_wanted": 1}),
