@@ -1,5 +1,6 @@
 """A Dag's author sizes their pods: jvmpods.yaml, the policy that bounds it, and `oom_retry_memory`."""
 
+import json
 import subprocess
 
 import pytest
@@ -117,7 +118,8 @@ def test_a_job_lies_over_the_file_and_its_next_try_gets_more_memory(site, tmp_pa
     first = site.start_job(tmp_path, JOB, task_id="fill", retries_left=True).wait()
     assert (first.state, "HeapExhausted" in first.text()) == ("up_for_retry", True), first.describe()
     assert "memory 200Mi (the operator's arguments)" in first.text()
-    assert 'resources={"requests": {"memory": "400Mi"}, "limits": {"memory": "400Mi"}}' in first.retry_reason
+    size = {"requests": {"memory": "400Mi"}, "limits": {"memory": "400Mi"}}
+    assert f"resources={json.dumps(size)}" in str(first.records()).replace("\\", "")
     second = site.start_job(tmp_path, JOB, task_id="fill", try_number=2).wait()
     assert second.state == "success", second.describe()
     assert f"{150 << 20} the file" in second.events("task.stdout")
