@@ -28,9 +28,9 @@ given = [word for word in sys.argv[sys.argv.index("cp") + 1 : -3] if not word.st
 ignored = int(re.search(r"SigIgn:\\s*(\\w+)", open("/proc/self/status").read())[1], 16)
 variables = os.fsdecode(open("/proc/self/environ", "rb").read()).split("\\0")[:-1]
 print(json.dumps([given, dict(entry.split("=", 1) for entry in variables), ignored]))"""
-STUBBORN = """import signal, sys
+STUBBORN = """import os, signal, sys
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(7) if "leaves" in sys.argv else print("TERM", flush=True))
-print("up", flush=True)
+os.write(1, b"up\\n")
 while True: signal.pause()"""
 AWKWARD = {
     **dict.fromkeys(["a.b", "a-b", "1a", "-i", "é", "a b", "$(x)", "a'b"], "kept"),
@@ -161,6 +161,20 @@ def test_the_jvm_gets_one_term_however_many_ask_and_then_kill(container, pid_1):
     container.jvm.kill()
     assert (container.finish(), container.process.wait(20)) == (137, 137)
     assert container.output == b"up\nTERM\n"
+
+
+def test_a_sidecar_that_dies_over_a_long_list_of_threads_leaves_no_jvm_running(container):
+    def sidecar():
+        container.start_sidecar(**PYTHON).until(lambda: b"up" in container.output)
+        container.jvm.entrypoint.threads()
+
+    threads = "for _ in range(600): threading.Thread(target=threading.Event().wait, daemon=True).start()"
+    source = STUBBORN.replace("os.write", f"import threading\n{threads}\nos.write")
+    source = source.replace("signal.pause()", "threading.Event().wait(0.1)")
+    shell = container.start_entrypoint(python(source, "leaves"), sandbox=as_pid_1(), grace=600)
+    (process := multiprocessing.get_context("fork").Process(target=sidecar)).start()
+    process.join()
+    assert (process.exitcode, shell.wait(30)) == (0, 7)
 
 
 @pytest.mark.parametrize("pid_1", [True, False])

@@ -35,9 +35,15 @@ class Reply(Awaitable[bytes]):
         return bytes(data)
 
     def read(self) -> None:
+        if self.done:
+            return
         data = os.read(self.fd, min(self._limit - len(self._data), 2**16))
         self._data += data
         if not data or len(self._data) == self._limit:
+            self.close()
+
+    def close(self) -> None:
+        if not self.done:
             self.done = True
             os.close(self.fd)
             with contextlib.suppress(OSError):
@@ -85,6 +91,9 @@ class Entrypoint:
     def exit(self, code: int) -> None:
         self._control.write(_line(["exit", str(code)]))
         self._commands.close()
+        # Or the entrypoint could still be writing a long one, and never read on.
+        for reply in self._replies:
+            reply.close()
 
     def watch(self, poller: Poller) -> None:
         if self.gone:

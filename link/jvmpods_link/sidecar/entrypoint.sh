@@ -11,7 +11,12 @@ show() { for file; do [ ! -e "$file" ] || cat -- "$file" 2>&1; printf '\0'; done
 locate() { for file; do [ -f "$file" ] && [ -x "$file" ] && printf '%s\0' "$file" && break; done; }
 succeeds() { ("$@") >/dev/null && echo yes; }
 # Starts no process, since a JVM that needs a thread dump may have taken the last.
-threads() { for file in /proc/[0-9]*/task/*/stat; do read -r line <"$file" && echo "$file $line"; done 1<>"$run/$1"; }
+# The FIFO must neither wait for a reader nor count us as one, or a sidecar that has left would block us for good.
+threads() {
+  exec 5<>"$run/$1"; exec 6>"$run/$1"; exec 5<&-
+  for file in /proc/[0-9]*/task/*/stat; do read -r line <"$file" && echo "$file $line" >&6; done
+  exec 6>&-
+}
 aim() { target=$1; }
 signal() { signalled=1; kill "-$1" "$target"; }
 # Takes variables, then --, then a command. The values stay off every command line, which audit logs record.
@@ -22,7 +27,7 @@ launch() {
 }
 
 obey() {
-  trap '' TERM INT
+  trap '' TERM INT PIPE
   while IFS='' read -r line; do eval "$line"; done
   # The sidecar has gone, so nobody else will stop the JVM or read its exit code.
   [ "$target" = -1 ] || read -r target <"$run/child"
