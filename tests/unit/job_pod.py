@@ -86,9 +86,9 @@ class Worker:
         self.flowing, self.lock = threading.Event(), threading.Lock()
         self.flowing.set()
         logger = SimpleNamespace(info=self.write, error=self.write, warning=self.write)
-        self.log = TaskLog(
-            lambda name: logger, SimpleNamespace(known=self.secrets.copy, add=self.secrets.update)
-        )
+        # `write` masks, as the supervisor does.
+        masker = SimpleNamespace(known=self.secrets.copy, add=self.secrets.update, redact=str)
+        self.log = TaskLog(lambda name: logger, masker)
         config = LinkConfig("wss://127.0.0.1:1", "", "namespace/name/uid", "secret", 60, holder=holder)
         spec = SimpleNamespace(pod=SimpleNamespace(termination_grace_seconds=grace))
         run = SimpleNamespace(
