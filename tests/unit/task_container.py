@@ -25,7 +25,9 @@ SETTINGS = {
     "runsJar": False,
     "memoryLimited": False,
     "preload": False,
+    "pooled": False,
     "classArchive": None,
+    "linkedPaths": [],
 }
 
 

@@ -43,7 +43,7 @@ class ClassArchive:
     ) -> None:
         self.used = self._recording = False
         """Of the latest JVM."""
-        self._mode, self._linked = settings["classArchive"], settings.get("linkedPaths", [])
+        self._mode, self._linked = settings["classArchive"], settings["linkedPaths"]
         self._container, self._address, self._poller = container, address, poller
         self._flags: ArchiveFlags | None = None
         self._describe: Callable[[], Awaitable[ArchiveFlags]] | None = None

@@ -44,7 +44,7 @@ class Recipe(NamedTuple):
             _, classpath, *jvm_args, main_class = rest
         preload = settings["preload"] and not settings["job"]
         millis = round(settings["startupTimeout"] * 1000 / 3) if preload else 0
-        job, limited, pooled = settings["job"], settings["memoryLimited"], settings.get("pooled", False)
+        job, limited, pooled = settings["job"], settings["memoryLimited"], settings["pooled"]
         return cls(wrapper, java, classpath, jvm_args, main_class, job, millis, run_dir, limited, pooled)
 
     @property

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NotRequired, TypedDict
+from typing import TypedDict
 
 
 class Settings(TypedDict):
@@ -18,7 +18,7 @@ class Settings(TypedDict):
     secretOptions: bool
     """Whether JAVA_TOOL_OPTIONS and its like may hold what Airflow cannot mask."""
     preload: bool
-    pooled: NotRequired[bool]
+    pooled: bool
     classArchive: str | None
-    linkedPaths: NotRequired[list[str]]
+    linkedPaths: list[str]
     """What the classpath's manifests named when the recipe's latest archive was made."""
