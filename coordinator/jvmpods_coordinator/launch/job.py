@@ -16,7 +16,7 @@ from queue import Empty, SimpleQueue
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.launch.run import Run
 from jvmpods_coordinator.launch.sealed_masks import seal, unseal
-from jvmpods_link.protocol.constants import KEEPS_MASKS, LAST_DUMP_TIMEOUT
+from jvmpods_link.protocol.constants import KEEPS_MASKS, LAST_DUMP_TIMEOUT, OOM_EXIT_CODE
 from jvmpods_link.protocol.messages import MAX_PAYLOAD, Action, Channel, Data
 from jvmpods_link.proxy.values import Detached, ExitReport, Lost, Outcome
 from jvmpods_link.proxy.worker_link import TURN
@@ -25,7 +25,6 @@ from jvmpods_link.transport.background import Background
 _LONGEST_ENTRY = 128 * 1024 - 4
 """Linux's limit for one argument or variable, less `-D` and the NUL."""
 _LARGEST_INPUT = 1024 * 1024
-_OOM_EXIT_CODE = 3
 _BACKLOG_SIZE = 128 * 1024
 """More bytes than this in a turn are a backlog. A steady trickle must not keep a deferrable job's worker."""
 _MOST_COLLECTED = 256 * 1024 * 1024
@@ -64,7 +63,7 @@ def own_exit_code(outcome: Outcome) -> int | None:
     if not isinstance(outcome, ExitReport) or outcome.cause:
         return None
     # That code is the JVM's own, and must not pass for one of `skip_on_exit_code`.
-    return None if outcome.heap_exhausted and outcome.code == _OOM_EXIT_CODE else outcome.code
+    return None if outcome.heap_exhausted and outcome.code == OOM_EXIT_CODE else outcome.code
 
 
 class _Order(Enum):

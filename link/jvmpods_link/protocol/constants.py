@@ -42,6 +42,10 @@ SAVE_TIME = 5.0
 STOP_GRACE = 4.0
 """Seconds from TERM to KILL for a JVM that has no task. One that has gets its pod's termination grace."""
 
+TERMINATION_LOG = "/dev/termination-log"
+OOM_EXIT_CODE = 3
+"""Of OutOfMemory.java, and of HotSpot's own flag."""
+
 LONGEST_LINE = 16 * 1024 * 1024
 """Bytes past which a job's worker logs a line in parts."""
 KEEPS_MASKS = "keepsMasks"

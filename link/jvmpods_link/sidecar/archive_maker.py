@@ -9,7 +9,7 @@ import sys
 import time
 
 from jvmpods_link.protocol.class_list import CLASS_LIST_PATH, LINKED_PATHS_PATH
-from jvmpods_link.protocol.constants import ARCHIVE_HEADER, ARCHIVE_PATH, RUN_DIR, Role
+from jvmpods_link.protocol.constants import ARCHIVE_HEADER, ARCHIVE_PATH, RUN_DIR, TERMINATION_LOG, Role
 from jvmpods_link.sidecar.archive_flags import ArchiveFlags
 from jvmpods_link.sidecar.class_archive import FAULTS, describe, runtime_headers
 from jvmpods_link.sidecar.command import Command, Facts, all_options
@@ -26,7 +26,6 @@ from jvmpods_link.transport.poller import Poller
 from jvmpods_link.transport.relay_address import Refused, RelayAddress
 
 _PAUSE = 0.5
-_TERMINATION_LOG = "/dev/termination-log"
 
 
 def make_archive(settings: Settings, jars: list[Jar]) -> None:
@@ -45,7 +44,7 @@ def make_archive(settings: Settings, jars: list[Jar]) -> None:
             making.advance()
     except (*FAULTS, NotPrepared) as error:
         # For the operator's log, since this pod goes at once.
-        with open(_TERMINATION_LOG, "w", encoding="utf-8") as log:
+        with open(TERMINATION_LOG, "w", encoding="utf-8") as log:
             log.write(str(error))
     finally:
         container.entrypoint.exit(0)

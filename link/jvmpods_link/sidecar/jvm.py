@@ -6,8 +6,7 @@ import os
 import time
 from enum import Enum, auto
 
-from jvmpods_link.protocol.constants import MAX_XCOM_SIZE, XCOM_DIR, Cause
-from jvmpods_link.sidecar import memory_errors
+from jvmpods_link.protocol.constants import MAX_XCOM_SIZE, OOM_EXIT_CODE, XCOM_DIR, Cause
 from jvmpods_link.sidecar.channels import Channels, Sink
 from jvmpods_link.sidecar.class_archive import ClassArchive
 from jvmpods_link.sidecar.command import (
@@ -24,6 +23,7 @@ from jvmpods_link.sidecar.container import Container
 from jvmpods_link.sidecar.entrypoint import decode
 from jvmpods_link.sidecar.fifos import make_fifo
 from jvmpods_link.sidecar.jars import Jar, sent_entries
+from jvmpods_link.sidecar.memory_errors import MemoryErrors
 from jvmpods_link.sidecar.preparation import prepare
 from jvmpods_link.sidecar.settings import Settings
 from jvmpods_link.sidecar.start_script import StartScript
@@ -66,7 +66,7 @@ class Jvm:
         """Whether no JVM would answer the last `dump_threads`."""
         self.channels = Channels(run_dir, job=settings["job"])
         self.usage = Usage(make_fifo(f"{run_dir}/gc", os.O_RDWR))
-        self._memory_errors = memory_errors.MemoryErrors(run_dir, self.usage)
+        self._memory_errors = MemoryErrors(run_dir, self.usage)
         self._container = Container(run_dir)
         self.entrypoint = self._container.entrypoint
         self.archive = ClassArchive(settings, self._container, address, poller)
@@ -176,7 +176,7 @@ class Jvm:
         options = all_options(recipe, facts, job)
         self.heap_exhausted = self._memory_errors.ended_jvm(code, options, scripted=script is not None)
         # Whatever the program's own handler or a script has made of it.
-        return memory_errors.EXIT_CODE if self.heap_exhausted else code
+        return OOM_EXIT_CODE if self.heap_exhausted else code
 
     def _watch_script(self) -> StartScript:
         def arrived() -> bool:

@@ -19,6 +19,7 @@ from jvmpods_link.protocol.constants import (
     KEEPS_MASKS,
     RUN_DIR,
     STOP_GRACE,
+    TERMINATION_LOG,
     Cause,
     Role,
     Stage,
@@ -50,7 +51,6 @@ _FINAL_REPORT_TIMEOUT = 2.0
 """Seconds for which a sidecar that has nothing more to deliver tries to get its last report out."""
 _OWN_ENDS = (None, Cause.TASK_TIMEOUT)
 """After which there is an outcome for the next worker."""
-_TERMINATION_LOG = "/dev/termination-log"
 
 
 class Sidecar:
@@ -117,7 +117,7 @@ class Sidecar:
     def _send_final_report(self) -> None:
         report = self._report()
         # The operator reads this copy if it misses the other.
-        with contextlib.suppress(OSError), open(_TERMINATION_LOG, "w", encoding="utf-8") as log:
+        with contextlib.suppress(OSError), open(TERMINATION_LOG, "w", encoding="utf-8") as log:
             json.dump(without_output(report), log, ensure_ascii=False)
         deadline = time.monotonic() + _FINAL_REPORT_TIMEOUT
         while not self._link.connection.dismissed and time.monotonic() < deadline:

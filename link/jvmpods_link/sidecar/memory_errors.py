@@ -7,13 +7,12 @@ import math
 import os
 import time
 
+from jvmpods_link.protocol.constants import OOM_EXIT_CODE
 from jvmpods_link.sidecar import jvm_options
 from jvmpods_link.sidecar.fifos import make_fifo
 from jvmpods_link.sidecar.usage import Usage
 from jvmpods_link.transport.poller import Poller
 
-EXIT_CODE = 3
-"""Of OutOfMemory.java, and of HotSpot's own flag."""
 _EXIT_FLAG = "-XX:+ExitOnOutOfMemoryError"
 _HANDLER_TIME = 10.0
 """Seconds for the program's own handler. With no heap left, a JVM cannot even act on TERM."""
@@ -46,7 +45,7 @@ class MemoryErrors:
         if self._exhausted_at < math.inf:
             return True
         # With the flag, HotSpot leaves without the GC log's last lines, which System.exit and halt do write.
-        if code != EXIT_CODE or "heapAtExit" in self._usage.totals():
+        if code != OOM_EXIT_CODE or "heapAtExit" in self._usage.totals():
             return False
         return jvm_options.has_any(options, (_EXIT_FLAG,)) or (scripted and self._usage.has_gc_log)
 
