@@ -58,7 +58,8 @@ class Execution:
         self._ti: Any = context["ti"]
         self._store: Any = context.get("task_state_store")
         self._log = TaskLog(structlog.get_logger, AirflowMasker())
-        self._retry_joins = bool(job.pod_kwargs["durable"]) and self._ti.try_number <= self._ti.max_tries
+        self._retries_left: bool = self._ti.try_number <= self._ti.max_tries
+        self._retry_joins = bool(job.pod_kwargs["durable"]) and self._retries_left
         self._signalled = False
         self._link: JobLink | None = None
         mask_secrets(job.args, job.properties, job.env)
@@ -77,10 +78,10 @@ class Execution:
             config = sized_for_try(config, instance, client, log)
             request = job_request(job, kwargs, config, Purpose.TASK, log.warning, instance, deferrable=defers)
             log_size(request, log, given.env)
-            this_try, retries_left = None, ti.try_number <= ti.max_tries
+            this_try = None
             if self._store is not None:
-                this_try = Try(self._store, ti.try_number, ti.max_tries, retries_left, encoded)
-            elif request.detach_timeout(retries_left=retries_left):
+                this_try = Try(self._store, ti.try_number, ti.max_tries, self._retries_left, encoded)
+            elif request.detach_timeout(retries_left=self._retries_left):
                 log.info("This job ends with its worker, since `durable` needs Airflow 3.3 or later.")
             deadline = LaunchDeadline(request.settings.launch_timeout, is_cancelled=lambda: self._signalled)
             run = acquire(request, client, self._log, deadline, this_try)
