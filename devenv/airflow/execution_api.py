@@ -147,10 +147,6 @@ class ExecutionApi:
             match method, [unquote(part) for part in url.path.split("/")[2:]]:
                 case "GET", ["task-instances", "states"]:
                     return _Reply(200, {"task_states": self._states(caller, query)})
-                case "GET", ["task-instances", "count"]:
-                    runs = self._states(caller, query).values()
-                    states = [state for run in runs for state in run.values()]
-                    return _Reply(200, sum(state in query.get("states", [state]) for state in states))
                 case _, ["task-instances", id_, action] if id_ in self.task_instances:
                     return self._task_instance(self.task_instances[id_], action, body)
                 case _, ["store", "ti", id_, key] if id_ in self.task_instances:
@@ -252,9 +248,6 @@ class ExecutionApi:
         if method == "PUT":
             values[key] = body["value"]
             self.state_writes.append(body["value"])
-            return _Reply(204)
-        if method == "DELETE":
-            values.pop(key, None)
             return _Reply(204)
         return _Reply(200, {"value": values[key]}) if key in values else _refusal(404, "not_found")
 

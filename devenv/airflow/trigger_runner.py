@@ -61,9 +61,4 @@ class _Supervisor:
         if isinstance(msg, comms.GetTaskStates):
             states = self._client.task_instances.get_task_states(**msg.model_dump(exclude={"type"}))
             return comms.TaskStatesResult.from_api_response(states)
-        if isinstance(msg, comms.GetTICount):
-            return self._client.task_instances.get_count(**msg.model_dump(exclude={"type"}))
         raise NotImplementedError(f"The tests' triggerer cannot answer {type(msg).__name__}")
-
-    async def asend(self, msg: Any) -> Any:
-        return await asyncio.to_thread(self.send, msg)
