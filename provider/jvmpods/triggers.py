@@ -79,7 +79,7 @@ class JvmTrigger(BaseTrigger):
                     yield TriggerEvent({"reason": None, "problem": problem})
                     return
             else:
-                if status is None or status.phase.terminal or status.reason == Reason.OUTPUT_WAITING:
+                if _needs_worker(status):
                     yield TriggerEvent({"reason": status and status.reason})
                     return
                 beat_at, problem = time.monotonic() if due else beat_at, ""
@@ -95,8 +95,12 @@ class JvmTrigger(BaseTrigger):
         # Late, since a worker imports this module at the start of each job.
         from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
 
-        state = ask_state(RuntimeTaskInstance.get_task_states, self.task_instance)
-        if is_wanted(state, retry_joins=True, defers=True, unfired=self._is_unfired()):
+        def wanted(unfired: bool) -> bool:
+            state = ask_state(RuntimeTaskInstance.get_task_states, self.task_instance)
+            return is_wanted(state, retry_joins=True, defers=True, unfired=unfired)
+
+        # The state is asked on both sides of the read, since a copy of this trigger may fire meanwhile.
+        if wanted(unfired=True) or wanted(unfired=self._is_unfired()):
             return
         task = self._task()
         why = Diagnosis(Reason.CANCELLED, "The deferred task was cleared or marked.")
@@ -111,10 +115,9 @@ class JvmTrigger(BaseTrigger):
     def _is_unfired(self) -> bool:
         """Whether the job still runs, with nothing for a worker to collect."""
         try:
-            status = self._task().read(TIMEOUT)
+            return not _needs_worker(self._task().read(TIMEOUT))
         except (ApiError, LaunchError):
             return False
-        return status is not None and status.reason == Reason.DETACHED
 
     def _task(self) -> JvmTask:
         return JvmTask(client_for(self._access), self.reference)
@@ -132,6 +135,10 @@ class JvmTrigger(BaseTrigger):
             hint = "List the triggerer's account in the jvmpods chart's airflow.serviceAccounts."
             return f"{Reason.ACCESS_DENIED}: {said} {hint}"
         return said
+
+
+def _needs_worker(status: TaskStatus | None) -> bool:
+    return status is None or status.phase.terminal or status.reason == Reason.OUTPUT_WAITING
 
 
 async def _in_thread(call: Callable[..., T], *args: object) -> T:
