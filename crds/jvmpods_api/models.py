@@ -74,9 +74,22 @@ class Jar(SpecModel):
         return self.volume is None and not self.in_image
 
 
+class Tree(SpecModel):
+    """Files that are sent as one tar archive, through the same cache as JARs."""
+
+    path: str
+    """The absolute path of their folder in the task container."""
+    sha256: Sha256
+    size: int = Field(ge=0)
+    """Of the archive."""
+    is_file: bool = False
+    """The archive then has one file, and the path is that file's own."""
+
+
 class JobKind(StrEnum):
     JAR = "Jar"
     CLASSPATH = "Classpath"
+    COMMAND = "Command"
 
 
 class PodRecipe(SpecModel):
@@ -90,12 +103,18 @@ class PodRecipe(SpecModel):
     jvm_args: list[str] = []
     main_class: str = ""
     job: JobKind | None = None
-    """Set for a plain main. With Jar, the first JAR is run and the rest are there for its Class-Path."""
-    jars: list[Jar] = Field(min_length=1, max_length=MAX_JARS)
+    """Set for a job. With Jar, the first JAR is run. With Command, the worker sends what to run."""
+    jars: list[Jar] = Field(max_length=MAX_JARS)
     """In classpath order."""
     jar_volumes: list[JarVolume] = []
     files: dict[str, str] = {}
     """Text files for the task container, by absolute path."""
+    trees: list[Tree] = []
+    """In the order in which they are unpacked."""
+    content_paths: list[str] = []
+    """The absolute paths of the files whose text a job's worker sends."""
+    working_dir: str | None = None
+    """The absolute path of the folder in which the program starts, if that is not the container's."""
     image_has_shell: bool = True
     preload: bool = True
     """Whether a pool's JVMs load the SDK's classes while they boot."""

@@ -29,6 +29,10 @@ class JavaCommand(NamedTuple):
     job: JobKind | None = None
     keep_links: bool = False
     """For files that a manifest names, which the JVM looks for under those names."""
+    working_dir: str | None = None
+    """As the user gave it."""
+    content_paths: tuple[str, ...] = ()
+    """The keys of `file_contents`, as the user gave them."""
 
 
 class Manifest(NamedTuple):

@@ -30,6 +30,8 @@ XCOM_DIR = "/airflow/xcom"
 MAX_XCOM_SIZE = 16 * 1024 * 1024
 """The sidecar sends one byte more of a job's `return.json`."""
 SENT_JARS_DIR = "/jvmpods/jars"
+WORK_DIR = "/jvmpods/work"
+"""Where relative `files` appear, unless a task has an absolute working folder."""
 VOLUMES_DIR = "/jvmpods/volumes"
 TRUST_DIR = "/jvmpods/trust"
 """Holds `token` and `ca.crt`, in the sidecar alone."""
