@@ -12,7 +12,7 @@ from jvmpods_coordinator.config.origins import Layer
 
 NAME = "jvmpods.yaml"
 FILES_DIR = "/dag-bundle"
-"""Where the pod has the bundle's `files`. The worker's own path changes with each version."""
+"""Where the pod has the bundle's list of `files`. The worker's own path changes with each version."""
 
 
 def read(root: Path) -> Layer | None:
@@ -52,10 +52,6 @@ def is_inside(path: str | Path, root: Path) -> bool:
     return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(root))
 
 
-def place_files(paths: list[str], root: Path) -> dict[str, str]:
-    return {posixpath.normpath(f"{FILES_DIR}/{path}"): str(root / path) for path in paths}
-
-
 def _content(path: Path, root: Path) -> bytes | None:
     """Return None only if the bundle is there, and has no such file."""
     try:
@@ -78,7 +74,7 @@ def _content(path: Path, root: Path) -> bytes | None:
 def _check_paths(layer: Layer, root: Path) -> None:
     kwargs = layer.kwargs
     paths = {
-        "files": kwargs.files,
+        "files": list(kwargs.files),
         "classpath": kwargs.classpath,
         "pod_template": [kwargs.pod_template] if isinstance(kwargs.pod_template, str) else [],
     }

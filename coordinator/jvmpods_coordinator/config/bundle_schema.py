@@ -9,7 +9,6 @@ import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -18,10 +17,9 @@ from jvmpods_api.models import Json
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.config.documents import line_of
 from jvmpods_coordinator.config.kwargs import (
-    ONE_OR_MORE,
+    Files,
     Kwargs,
     Layers,
-    Name,
     Override,
     PodKwargs,
     UnknownKeys,
@@ -32,7 +30,7 @@ _ADMINISTRATORS = {"namespace", "jar_volumes", *(Kwargs.model_fields.keys() - La
 
 
 class _AuthorsKwargs(PodKwargs):
-    files: Annotated[list[Name], ONE_OR_MORE] = []
+    files: Files = []
 
     @classmethod
     def _valid_keys(cls) -> list[str]:

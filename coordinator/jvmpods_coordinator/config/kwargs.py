@@ -16,6 +16,7 @@ from pydantic import (
     ConfigDict,
     Field,
     GetPydanticSchema,
+    PlainValidator,
     ValidationError,
     model_validator,
 )
@@ -107,6 +108,25 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _path(value: Any) -> str:
+    if not (isinstance(path := _text(value), str) and path):
+        raise ValueError("each entry must be a path, and not empty")
+    return path
+
+
+def _files(given: Any) -> list[str] | dict[str, str]:
+    """By hand, since a union would report each mistake once for each of its two forms."""
+    if isinstance(given, Mapping):
+        return {_path(source): _path(path) for source, path in given.items()}
+    return list(map(_path, _listed(given)))
+
+
+def _all_absolute(files: list[str] | dict[str, str]) -> list[str] | dict[str, str]:
+    for path in files:
+        _absolute(path)
+    return files
+
+
 _AS_TEXT = BeforeValidator(_text, json_schema_input_type=str | float | bool)
 ONE_OR_MORE = BeforeValidator(_listed, json_schema_input_type=str | float | list[str | float])
 
@@ -116,6 +136,12 @@ ObjectName = Annotated[Name, AfterValidator(_object_name)]
 AbsolutePath = Annotated[Name, AfterValidator(_absolute)]
 Quantity = Annotated[Text, AfterValidator(_quantity)]
 Globs = Annotated[list[Text], ONE_OR_MORE]
+Files = Annotated[
+    list[str] | dict[str, str],
+    PlainValidator(_files, json_schema_input_type=str | float | list[str | float] | dict[str, str]),
+]
+AbsoluteFiles = Annotated[Files, AfterValidator(_all_absolute)]
+"""The administrator's, which have no Dag's file to start from."""
 Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
 Timeout = Annotated[float, Field(gt=0, le=MAX_SECONDS)]
 
@@ -194,7 +220,7 @@ class PodKwargs(_Strict):
     oom_retry_memory: Annotated[Quantity, AfterValidator(_enough_memory)] | None = None
     env: dict[Name, Text | None] = {}
     service_account: ObjectName | None = None
-    files: Annotated[list[AbsolutePath], BeforeValidator(_listed)] = []
+    files: Files = []
     pod_template: Annotated[
         Any, BeforeValidator(_text, json_schema_input_type=str | dict[str, Any] | None)
     ] = None
@@ -214,6 +240,7 @@ class PodKwargs(_Strict):
 
 class Override(PodKwargs):
     match: Match
+    files: AbsoluteFiles = []
 
 
 # Otherwise each new worker process would build a second schema of all pod kwargs, with or without overrides.
@@ -225,6 +252,7 @@ _BUILT_WHEN_MET = GetPydanticSchema(
 class Layers(PodKwargs):
     """What `config_file` holds."""
 
+    files: AbsoluteFiles = []
     overrides: list[Annotated[Override, _BUILT_WHEN_MET]] = []
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
@@ -41,16 +42,20 @@ class ResolvedConfig(NamedTuple):
     """The `match` of each override that applied."""
     match_context: MatchContext
     origins: Origins
-    files: dict[str, str]
-    """The worker's path of each of `files`, by its path in the pod."""
     bundle_root: Path | None
+    dag_folder: Path | None = None
     enlarged: bool = False
     """Whether `oom_retry_memory` has raised the template's memory."""
 
 
 def resolve_config(
-    kwargs: Kwargs, match_context: MatchContext, *on_top: PodKwargs, bundle_root: Path | None = None
+    kwargs: Kwargs,
+    match_context: MatchContext,
+    *on_top: PodKwargs,
+    bundle_root: Path | None = None,
+    dag_folder: Path | None = None,
 ) -> ResolvedConfig:
+    """The relative paths of the layers `on_top` start from `dag_folder`."""
     names = ("the coordinator's kwargs", "config_file")
     sources = [Layer(source, name) for source, name in zip(read_layers(kwargs), names, strict=False)]
     layers = _with_overrides(sources, match_context)
@@ -59,7 +64,10 @@ def resolve_config(
         layers += _with_overrides([authors], match_context)
         # Bundles that share `jars_root` must not take each other's pools for older deploys of their own.
         matches.append({bundle_file.NAME: match_context.bundle})
-    layers += [Layer(arguments, "the operator's arguments") for arguments in on_top]
+    layers += [Layer(arguments, "the operator's arguments", dag_folder=dag_folder) for arguments in on_top]
+    if dag_folder and bundle_root and any(top.files or isinstance(top.pod_template, str) for top in on_top):
+        # Nor must Dags in two folders, where the same paths name different files.
+        matches.append({"folder": os.path.relpath(dag_folder, bundle_root)})
     matches += [
         layer.kwargs.match.model_dump(exclude_none=True)
         for layer in layers
@@ -73,11 +81,7 @@ def resolve_config(
     settings, origins = PodKwargs.model_construct(**last_values), Origins(layers)
     template = merge({}, *(part for layer in layers for part in layer.templates), keep_nulls=True)
     _check_images(template)
-    inside = origins.confined_to("files")
-    files = (
-        bundle_file.place_files(settings.files, inside) if inside else {path: path for path in settings.files}
-    )
-    return ResolvedConfig(settings, template, matches, match_context, origins, files, bundle_root)
+    return ResolvedConfig(settings, template, matches, match_context, origins, bundle_root, dag_folder)
 
 
 def _with_overrides(sources: list[Layer], match_context: MatchContext) -> list[Layer]:
@@ -109,7 +113,7 @@ def _matches(match: Match, match_context: MatchContext) -> bool:
 
 def _check_images(template: Json) -> None:
     if not task_container(template).get("image"):
-        message = 'image is required. Name one with Java 11 or later, such as "eclipse-temurin:21-jre".'
+        message = 'image is required. Name one with Java 8 or later, such as "eclipse-temurin:21-jre".'
         raise LaunchError(Reason.INVALID_CONFIG, f"The kwargs are not valid: {message}")
     for container in containers(template):
         if not container.get("image"):

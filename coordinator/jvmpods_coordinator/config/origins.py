@@ -25,6 +25,8 @@ class Layer:
     text: bytes | None = None
     """Of that file, to find lines in."""
     position: tuple[str | int, ...] = ()
+    dag_folder: Path | None = None
+    """For an operator's arguments: where their paths start."""
 
     @property
     def overrides(self) -> list[Override]:
@@ -35,7 +37,7 @@ class Layer:
 
     @cached_property
     def templates(self) -> list[Json]:
-        return templates_of(self.kwargs, self.root)
+        return templates_of(self.kwargs, self.root or self.dag_folder)
 
     def where(self, *path: str | int) -> str:
         if self.text is not None:

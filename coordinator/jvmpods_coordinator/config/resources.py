@@ -30,8 +30,8 @@ def default_requests(container: Json, sent_bytes: int, warn: Callable[[str], obj
             requests[_DISK] = f"{_AUTOPILOT_DISK_MIB + sent_mib}Mi"
     elif parse_quantity(disk) <= sent_bytes:
         warn(
-            f"The JARs that are sent take {sent_mib}Mi, so the {_DISK} limit of {disk} may get the pod "
-            "evicted. Raise it in `resources`, or use `jar_volumes`."
+            f"The JARs and files that are sent take {sent_mib}Mi, so the {_DISK} limit of {disk} may get the "
+            "pod evicted. Raise it in `resources`, or use `jar_volumes`."
         )
     return requests
 

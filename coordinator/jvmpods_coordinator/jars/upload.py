@@ -1,17 +1,21 @@
-"""Sends the JARs that the operator asks for, while the launch goes on listening."""
+"""Sends the JARs and trees that the operator asks for, while the launch goes on listening."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
+from typing import TYPE_CHECKING
 
 from jvmpods_api.reasons import Diagnosis, LaunchError, Reason
 from jvmpods_link.transport.background import Background
 from jvmpods_link.transport.http_client import Client
 from jvmpods_link.transport.poller import Poller
 from jvmpods_link.transport.relay_address import Refused, RelayAddress
-from jvmpods_link.transport.transfer import PARALLEL_TRANSFERS, FileError, upload
+from jvmpods_link.transport.transfer import PARALLEL_TRANSFERS, FileError, upload, upload_blocks
+
+if TYPE_CHECKING:
+    from jvmpods_coordinator.files.pack import Packed
 
 _CROSSING_TIME = 1.0
 """A request that comes this soon after an upload was sent before the operator had that upload."""
@@ -20,8 +24,8 @@ _CROSSING_TIME = 1.0
 class Uploads:
     """The operator keeps asking for what it lacks, so a failed upload needs no repeat of its own."""
 
-    def __init__(self, paths: dict[str, str], address: RelayAddress, poller: Poller) -> None:
-        self._paths = paths
+    def __init__(self, sources: Mapping[str, str | Packed], address: RelayAddress, poller: Poller) -> None:
+        self._sources = sources
         self._address = address
         self._poller = poller
         self._ended_at: dict[str, float] = {}
@@ -35,7 +39,9 @@ class Uploads:
         self._queued = [
             key
             for key in digests
-            if key in self._paths and key not in self._running and self._ended_at.get(key, horizon) <= horizon
+            if key in self._sources
+            and key not in self._running
+            and self._ended_at.get(key, horizon) <= horizon
         ]
         self._start_queued()
 
@@ -44,7 +50,7 @@ class Uploads:
         diagnosis = None
         for digest in [key for key, running in self._running.items() if running.done]:
             self._ended_at[digest] = time.monotonic()
-            diagnosis = _outcome(self._running.pop(digest), self._paths[digest]) or diagnosis
+            diagnosis = _outcome(self._running.pop(digest), self._sources[digest]) or diagnosis
         if diagnosis:
             self._queued.clear()
         self._start_queued()
@@ -60,7 +66,10 @@ class Uploads:
 
     def _send(self, client: Client, digest: str) -> None:
         try:
-            upload(client, self._paths[digest], digest)
+            if isinstance(source := self._sources[digest], str):
+                upload(client, source, digest)
+            else:
+                upload_blocks(client, source.blocks(), source.tree.size, digest)
         finally:
             if self._queued:
                 self._idle.append(client)
@@ -68,7 +77,8 @@ class Uploads:
                 client.close()
 
 
-def _outcome(ended: Background[None], path: str) -> Diagnosis | None:
+def _outcome(ended: Background[None], path: str | Packed) -> Diagnosis | None:
+    """A tree raises its own `LaunchError`, which names the file in it."""
     try:
         ended.result()
     except FileError as error:
@@ -80,6 +90,6 @@ def _outcome(ended: Background[None], path: str) -> Diagnosis | None:
         raise LaunchError(Reason.JAR_UNAVAILABLE, message) from None
     except OSError as error:
         if isinstance(error, Refused) and error.status == 422:
-            raise LaunchError(Reason.JAR_MISMATCH, f"A deploy replaced a JAR: {error}.") from None
-        return Diagnosis(Reason.RELAY_UNREACHABLE, f"Cannot send the JARs: {error}. Trying again.")
+            raise LaunchError(Reason.JAR_MISMATCH, f"A deploy replaced a JAR or a file: {error}.") from None
+        return Diagnosis(Reason.RELAY_UNREACHABLE, f"Cannot send the JARs or files: {error}. Trying again.")
     return None

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
-from jvmpods_api.models import Instance, PodRecipe, PoolRequest, Purpose, TaskSpec, digest
+from jvmpods_api.models import Instance, JobKind, PodRecipe, PoolRequest, Purpose, TaskSpec, digest
 from jvmpods_api.pod.build import PodSettings, build_pod
 from jvmpods_api.pod.merge import merge
 from jvmpods_api.pod.template import TemplateError, task_container, with_task_container
 from jvmpods_api.reasons import LaunchError, Reason
-from jvmpods_coordinator.config.files import only_on_worker, read_files
 from jvmpods_coordinator.config.kwargs import PodKwargs
 from jvmpods_coordinator.config.layering import ResolvedConfig
 from jvmpods_coordinator.config.memory import default_heap
@@ -18,10 +17,15 @@ from jvmpods_coordinator.config.resources import default_requests, limit_of
 from jvmpods_coordinator.config.sizes import check_sizes
 from jvmpods_coordinator.config.templates import env_entries
 from jvmpods_coordinator.config.warm_pods import check_warm_pods
+from jvmpods_coordinator.files.pod_files import PodFiles
+from jvmpods_coordinator.files.worker_paths import warn_of_worker_paths
 from jvmpods_coordinator.jars.describe import JarSet, JavaCommand, describe_jars
 from jvmpods_coordinator.jars.duplicates import warn_of_duplicates
 from jvmpods_link.protocol.constants import DEFAULT_HEAP_VARIABLE
 from jvmpods_link.protocol.messages import PROTOCOL_VERSION
+
+if TYPE_CHECKING:
+    from jvmpods_coordinator.files.pack import Packed
 
 
 class LaunchRequest(NamedTuple):
@@ -29,10 +33,12 @@ class LaunchRequest(NamedTuple):
     name_hint: str
     recipe: PodRecipe
     config: ResolvedConfig
-    to_send: dict[str, str]
+    to_send: Mapping[str, str | Packed]
+    """The path of a JAR, or a tree, by its SHA-256."""
     instance: Instance | None = None
     warm: PoolRequest | None = None
     deferrable: bool = False
+    files: PodFiles = PodFiles()
 
     @property
     def settings(self) -> PodKwargs:
@@ -47,6 +53,11 @@ class LaunchRequest(NamedTuple):
         """For how long the JVM outlasts its worker: not at all, unless a resume or a retry would come."""
         awaited = self.deferrable or (self.settings.durable and retries_left)
         return self.settings.detach_timeout if awaited and self.purpose is Purpose.TASK else 0
+
+    def warn_of_worker_paths(self, words: Iterable[str], warn: Callable[[str], object]) -> None:
+        """`words` are a job's command and arguments in their order, and its properties as `name=value`."""
+        folder = self.config.dag_folder
+        warn_of_worker_paths(self.recipe, self.files, words, folder, warn, "An argument or property")
 
     def spec(self, secret_hash: str, launch_timeout: float) -> TaskSpec:
         return TaskSpec(
@@ -80,33 +91,51 @@ def build_request(
         jars = describe_jars(command, config.settings.jar_volumes)
         if not (command.job or config.settings.classpath):
             warn_of_duplicates(command.classpath, jars.jars, warn)
-    recipe = build_recipe(config, command, jars, warn)
+    files = _pod_files(config, command, jars)
+    recipe = _recipe(config, command, jars, files, warn)
     pooled = purpose in (Purpose.TASK, Purpose.WARM)
     warm = _pool_request(config, command, installation) if pooled else None
-    return LaunchRequest(purpose, name_hint, recipe, config, jars.to_send, instance, warm, deferrable)
+    to_send: dict[str, str | Packed] = {**jars.to_send, **{each.tree.sha256: each for each in files.packed}}
+    return LaunchRequest(purpose, name_hint, recipe, config, to_send, instance, warm, deferrable, files)
 
 
 def build_recipe(
     config: ResolvedConfig, command: JavaCommand, jars: JarSet, warn: Callable[[str], object]
 ) -> PodRecipe:
+    return _recipe(config, command, jars, _pod_files(config, command, jars), warn)
+
+
+def _pod_files(config: ResolvedConfig, command: JavaCommand, jars: JarSet) -> PodFiles:
+    if not (config.settings.files or command.working_dir or command.content_paths):
+        return PodFiles(jars.packed, (), task_container(config.template).get("workingDir"))
+    # Late, so that other tasks do not pay for the import.
+    from jvmpods_coordinator.files.placement import place_files
+
+    files = place_files(config, command.working_dir, command.content_paths)
+    return files._replace(packed=[*jars.packed, *files.packed])
+
+
+def _recipe(
+    config: ResolvedConfig, command: JavaCommand, jars: JarSet, files: PodFiles, warn: Callable[[str], object]
+) -> PodRecipe:
     settings, container = config.settings, task_container(config.template)
+    is_command, trees = command.job is JobKind.COMMAND, [each.tree for each in files.packed]
     check_sizes(config.template, [*settings.entrypoint, *settings.jvm_args])
-    with config.origins.blaming("files"):
-        files = read_files(config.files)
     with config.origins.blaming("resources.limits.memory"):
-        heap = default_heap(container, settings, files, warn)
+        heap = default_heap(container, settings, files.text, warn, is_command=is_command)
     if settings.oom_retry_memory and limit_of(container, "memory") is None:
         warn("`oom_retry_memory` has no limit to double. Set resources.limits.memory too.")
     variables = {entry["name"] for entry in container.get("env") or []}
-    if "USE_SYSTEM_CA_CERTS" in variables and not settings.entrypoint:
+    if "USE_SYSTEM_CA_CERTS" in variables and not (settings.entrypoint or is_command):
         warn(
             "USE_SYSTEM_CA_CERTS is read by the image's ENTRYPOINT, which a pod does not run by itself. For "
             'Temurin, set `entrypoint` to ["/__cacert_entrypoint.sh"].'
         )
+    sent_bytes = jars.sent_bytes + sum(tree.size for tree in trees)
     defaults = with_task_container(
         # One that the template sets keeps its place there, after the variables that it refers to.
         env=[entry for entry in env_entries(command.env) if entry["name"] not in variables],
-        resources={"requests": default_requests(container, jars.sent_bytes, warn)},
+        resources={"requests": default_requests(container, sent_bytes, warn)},
     )
     marker = with_task_container(env=env_entries({DEFAULT_HEAP_VARIABLE: heap})) if heap else {}
     # The SDK would catch the error, and the next try get no more memory. A later flag of the user's wins.
@@ -120,7 +149,9 @@ def build_recipe(
         job=command.job,
         jars=jars.jars,
         jar_volumes=jars.volumes,
-        files=files,
+        trees=trees,
+        content_paths=list(files.content_paths),
+        working_dir=None if files.working_dir == container.get("workingDir") else files.working_dir,
         image_has_shell=settings.image_has_shell,
         preload=settings.warm_preload,
         class_archive=None if settings.class_archive else False,
@@ -128,14 +159,13 @@ def build_recipe(
         reconnect_timeout_seconds=settings.reconnect_timeout,
     )
     try:
-        mounts = task_container(build_pod(recipe, PodSettings(), {}))["volumeMounts"]
+        build_pod(recipe, PodSettings(), {})
     except TemplateError as error:
         raise LaunchError(Reason.INVALID_CONFIG, f"The pod cannot be built: {error}.") from None
     if settings.warm_pods:
         check_warm_pods(recipe)
-    shared = [mount["mountPath"] for mount in mounts if mount.get("name") != "jvmpods-tmp"]
-    for path in only_on_worker(settings.jvm_args, shared):
-        warn(f"jvm_args names {path}, a file of the worker. Unless the image has it too, list it in `files`.")
+    folder = config.dag_folder or config.bundle_root
+    warn_of_worker_paths(recipe, files, settings.jvm_args, folder, warn, "jvm_args")
     return recipe
 
 
@@ -143,9 +173,11 @@ def _pool_request(config: ResolvedConfig, command: JavaCommand, installation: st
     settings, queue = config.settings, config.match_context.queue
     if not settings.warm_pods:
         return None
+    # Only if there are any, so that other pools keep their lineage.
+    paths = filter(None, [command.working_dir, command.content_paths])
     return PoolRequest(
         pods=settings.warm_pods,
         idle_timeout_seconds=settings.warm_idle_timeout,
         max_age_seconds=settings.warm_max_age,
-        lineage=digest(installation, command.bundle, command.main_class, queue, config.matches),
+        lineage=digest(installation, command.bundle, command.main_class, queue, config.matches, *paths),
     )

@@ -1,4 +1,4 @@
-"""JARs to and from the operator's cache, streamed so that their size does not matter, and thread dumps.
+"""JARs and trees to and from the operator's cache, streamed whatever their size, and thread dumps.
 
 A fault of the network is an `OSError`, and may pass. A fault of the local file is a `FileError`.
 """
@@ -9,7 +9,7 @@ import contextlib
 import hashlib
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import BinaryIO
 
 from jvmpods_link.protocol.constants import DUMP_PATH, JARS_PATH
@@ -26,6 +26,10 @@ class FileError(Exception):
 
 def upload(client: Client, path: str, sha256: str) -> None:
     put(client, f"{JARS_PATH}/{sha256}", path)
+
+
+def upload_blocks(client: Client, blocks: Iterable[bytes], size: int, sha256: str) -> None:
+    client.request("PUT", f"{JARS_PATH}/{sha256}", {"Content-Length": str(size)}, blocks)
 
 
 def download(client: Client, sha256: str, path: str) -> None:
