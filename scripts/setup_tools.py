@@ -1,6 +1,6 @@
 """Install the programs that the tests and the demo run into .tools/, from conda-forge.
 
-With a version as its argument, it installs just that JDK.
+With an argument, it installs just that: the JDK of a version, or a program of ON_FIRST_USE.
 """
 
 from __future__ import annotations
@@ -27,9 +27,12 @@ PROGRAMS = [
     "openjdk==21.0.10",
     "shellcheck==0.11.0",
 ]
-OTHER_JDKS = {11: "openjdk=11", 17: "openjdk==17.0.18", 25: "openjdk=25"}
+OTHER_JDKS = {8: "openjdk=8", 11: "openjdk=11", 17: "openjdk==17.0.18", 25: "openjdk=25"}
+ON_FIRST_USE = {"gradle": ["gradle", "openjdk==21.0.10"], "postgresql": ["postgresql"]}
+"""What slow tests need. Each goes into .tools/env-NAME."""
 FROM_DEBIAN = {
     "busybox-static": ("**/bin/busybox", "busybox"),
+    "docker-registry": ("**/bin/docker-registry", "docker-registry"),
     "libnss-wrapper": ("**/libnss_wrapper.so*", "libnss_wrapper.so"),
 }
 
@@ -67,10 +70,11 @@ def find_jdk(version: int) -> Path | None:
         homes.insert(0, Path(javac).resolve().parents[1])
     if java_home := os.environ.get("JAVA_HOME"):
         homes.insert(0, Path(java_home))
+    number = "1.8" if version == 8 else version
     for home in homes:
         release = home / "release"
         complete = release.exists() and (home / "bin" / "javac").exists()
-        if complete and f'JAVA_VERSION="{version}' in release.read_text():
+        if complete and f'JAVA_VERSION="{number}' in release.read_text():
             return home.resolve()
     return None
 
@@ -82,12 +86,23 @@ def install_programs() -> None:
 def provide_jdk(version: int) -> None:
     def provide() -> None:
         spec, prefix = OTHER_JDKS[version], TOOLS / f"env-{version}"
-        link_jdk(version, find_jdk(version) or asyncio.run(install([spec], prefix)) / "lib" / "jvm")
+        home = "." if version == 8 else "lib/jvm"
+        link_jdk(version, find_jdk(version) or asyncio.run(install([spec], prefix)) / home)
 
     stamp = TOOLS / f".jdk-{version}.stamp"
     if not (TOOLS / f"jdk-{version}").exists():  # The machine's own JDK may have been removed.
         stamp.unlink(missing_ok=True)
     step(f"Finding or installing JDK {version}", provide, stamp=stamp, inputs=OTHER_JDKS[version])
+
+
+def provide_program(name: str) -> None:
+    specs, prefix = ON_FIRST_USE[name], TOOLS / f"env-{name}"
+    step(
+        f"Installing {name}",
+        lambda: asyncio.run(install(specs, prefix)),
+        stamp=prefix / ".stamp",
+        inputs=" ".join(specs),
+    )
 
 
 def unpack(package: str, pattern: str, name: str) -> None:
@@ -133,10 +148,12 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
+    if not sys.argv[1:]:
+        main()
+    elif sys.argv[1].isdigit():
         provide_jdk(int(sys.argv[1]))
     else:
-        main()
+        provide_program(sys.argv[1])
     # rattler's threads can crash the interpreter as it shuts down.
     sys.stdout.flush()
     os._exit(0)

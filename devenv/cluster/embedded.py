@@ -10,12 +10,13 @@ import unittest
 from collections.abc import Iterator
 from pathlib import Path
 
+from devenv import images
 from devenv.cluster.base import Cluster
 from devenv.cluster.control_plane import ControlPlane
 from devenv.cluster.folders import log_folder, scratch_folder
 from devenv.node.controls import NodeControls
 from devenv.processes import Process
-from devenv.tools import ROOT, MissingTool, busybox, program
+from devenv.tools import ROOT, MissingTool, busybox, java_home, program
 from devenv.waiting import wait_for
 
 # These would try for ever to publish loopback addresses, which the API refuses.
@@ -35,6 +36,11 @@ class EmbeddedCluster(Cluster):
         if not any((ROOT / "link/jvmpods_link/sidecar/agent").glob("*.jar")):
             raise MissingTool("The sidecar's JARs are not built: run `make setup`")
         return self.node.operator_image(ROOT)
+
+    def java_image(self, version: int = 21) -> str:
+        if version == 8:  # Only slow tests install that JDK.
+            self.node.add_java_image(images.JAVA[version], java_home(version))
+        return images.JAVA[version]
 
     def require_busybox(self) -> None:
         if busybox() is None:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import secrets
+import shutil
 import signal
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from devenv.cluster.api import Object
@@ -13,9 +15,11 @@ from devenv.node.client import now
 from devenv.node.environment import ConfigError, expand, variables
 from devenv.node.images import Image
 from devenv.node.probes import probe_fault
-from devenv.node.pulls import name_fault, pull_fault
+from devenv.node.pulls import PullError, name_fault
+from devenv.node.registries import pull
 from devenv.node.sandbox import Launch, Mount, Sandbox, send
 from devenv.node.tasks import spawn, wait_or_time_out
+from devenv.node.users import UnknownUser, non_root_fault, user_of
 
 if TYPE_CHECKING:
     from devenv.node.pod import Pod
@@ -152,13 +156,15 @@ class Container:
                     return None if self._stopping.is_set() else launch
                 except ConfigError as error:
                     self._event("Failed", f"Error: {error}")
-                    self._wait("CreateContainerConfigError", str(error))
+                    unknown = isinstance(error, UnknownUser)
+                    self._wait("CreateContainerError" if unknown else "CreateContainerConfigError", str(error))
             await wait_or_time_out(self._stopping, _RETRY_SECONDS)
         return None
 
     async def _pull(self) -> Image | None:
-        name = self._spec["image"]
-        if image := self._pod.node.images.get(name):
+        name, node = self._spec["image"], self._pod.node
+        pulled = None if self._spec["imagePullPolicy"] == "Always" else node.pulled.get(name)
+        if image := node.images.get(name) or pulled:
             self._event("Pulled", f'Container image "{name}" already present on machine')
             return image
         if fault := name_fault(name):
@@ -167,8 +173,13 @@ class Container:
             fault = f'Container image "{name}" is not present with pull policy of Never'
             self._image_failed("ErrImageNeverPull", fault, "ErrImageNeverPull", fault)
         else:
-            fault = pull_fault(name)
             self._event("Pulling", f'Pulling image "{name}"')
+            try:
+                node.pulled[name] = await pull(node, self._pod.manifest, name)
+                self._event("Pulled", f'Successfully pulled image "{name}"')
+                return node.pulled[name]
+            except PullError as error:
+                fault = str(error)
             self._image_failed("Failed", f'Failed to pull image "{name}": {fault}', "ErrImagePull", fault)
             if not await wait_or_time_out(self._stopping, _RETRY_SECONDS):
                 waiting = f'Back-off pulling image "{name}"'
@@ -185,28 +196,33 @@ class Container:
     async def _configure(self, image: Image) -> Launch:
         pod, spec = self._pod, self._spec
         security = pod.spec.get("securityContext", {}) | spec.get("securityContext", {})
-        user = security.get("runAsUser", image.user)
-        if user == 0 and security.get("runAsNonRoot"):
-            fault = "container has runAsNonRoot and image will run as root"
-            if "runAsUser" in security:
-                fault = "container's runAsUser breaks non-root policy"
+        if fault := non_root_fault(image, security):
             raise ConfigError(f'{fault} (pod: "{pod.description}", container: {self.name})')
+        user = user_of(image, security)
         env = await variables(pod.node.client, pod.manifest, pod.ip, spec)
-        command = [expand(word, env) for word in spec.get("command", [])] or image.command
+        command, args = ([expand(word, env) for word in spec.get(key, [])] for key in ("command", "args"))
+        if not (words := command + args if command else image.entrypoint + (args or image.cmd)):
+            raise ConfigError("failed to generate spec: no command specified")
         mounts = [pod.volumes.mount(mount, env) for mount in spec.get("volumeMounts", [])]
         message = Mount(self._message_file, spec["terminationMessagePath"], read_only=False)
-        etc = [mount for mount in pod.etc_mounts() if mount.target not in image.binds]
+        etc = [mount for mount in pod.etc_mounts() if not image.own_file(mount.target)]
         return Launch(
             image=image,
-            command=command + [expand(word, env) for word in spec.get("args", [])],
-            env={"HOME": "/", "HOSTNAME": pod.hostname, **image.env, **env},
+            command=words,
+            env={"HOME": user.home, "HOSTNAME": pod.hostname, **image.env, **env},
             mounts=[*etc, message, *mounts],
             hostname=pod.hostname,
-            user=user,
-            group=security.get("runAsGroup", 0),
-            working_dir=spec.get("workingDir", "/"),
+            user=user.uid,
+            group=user.gid,
+            working_dir=spec.get("workingDir") or image.working_dir or "/",
             read_only_root=security.get("readOnlyRootFilesystem", False),
+            root=image.root and await asyncio.to_thread(self._copy, image.root),
         )
+
+    def _copy(self, root: Path) -> Path:
+        """What a container writes to its root goes with it, and a restart begins from the image again."""
+        folder = self._pod.folder / f"{self.name}.root-{secrets.token_hex(4)}"
+        return shutil.copytree(root, folder, symlinks=True)
 
     async def _run_once(self, launch: Launch) -> None:
         if self._log.exists():
@@ -214,7 +230,7 @@ class Container:
         self._message_file.write_bytes(b"")
         self._runs += 1
         self._id = f"process://{secrets.token_hex(32)}"
-        self._image_id = f"{self._spec['image']}@{launch.image.digest}"
+        self._image_id = f"{self._spec['image'].partition('@')[0]}@{launch.image.digest}"
         self.started.clear()
         started_at = now()
         self._event("Created", f"Created container: {self.name}")

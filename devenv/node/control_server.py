@@ -11,8 +11,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from devenv import images
+from devenv.cluster.api import Object
 from devenv.node.container import Container
-from devenv.node.images import Image, bare_java_image, operator_image
+from devenv.node.images import Image, bare_java_image, java_image, operator_image
+from devenv.node.layers import unpack
 from devenv.node.pod import Pod
 from devenv.node.surroundings import Surroundings
 from devenv.tools import ROOT
@@ -68,6 +70,13 @@ class ControlServer:
         if Path(checkout) == ROOT:
             return images.OPERATOR
         return self._publish(operator_image(Path(checkout)), "jvmpods", checkout)
+
+    def do_add_java_image(self, name: str, home: str) -> None:
+        self._node.images[name] = java_image(Path(home))
+
+    async def do_build_image(self, config: Object, layer: str) -> str:
+        image = await asyncio.to_thread(unpack, self._node, config, [Path(layer)])
+        return self._publish(image, "built", config)
 
     def do_bare_java_image(self, home: str, env: dict[str, str], files: dict[str, str]) -> str:
         return self._publish(bare_java_image(Path(home), env, files), "java", home, env, files)

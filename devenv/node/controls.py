@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import signal
 import socket
+import tempfile
 from pathlib import Path
 from typing import Any
 
+from devenv import oci
 from devenv.waiting import wait_for
 
 SOCKET_NAME = "control.sock"
@@ -66,6 +68,16 @@ class NodeControls:
     def operator_image(self, checkout: Path) -> str:
         """Return the name of an image made of that checkout's source and its `.venv`."""
         return self._call("operator_image", str(checkout))
+
+    def add_java_image(self, name: str, home: Path) -> None:
+        self._call("add_java_image", name, str(home))
+
+    def build_image(self, files: oci.Files | None = None, **settings: Any) -> str:
+        """Return the name of an image that the node has. The arguments are those of `oci.build`."""
+        image = oci.build(files, **settings)
+        with tempfile.NamedTemporaryFile(dir=self._socket.parent) as layer:
+            Path(layer.name).write_bytes(image.layer)
+            return self._call("build_image", image.config, layer.name)
 
     def bare_java_image(
         self, home: Path, env: dict[str, str] | None = None, files: dict[str, Path] | None = None

@@ -20,14 +20,23 @@ _JAVA_HOME = "/opt/java/openjdk"
 @dataclass
 class Image:
     env: dict[str, str]
-    user: int = 0
-    command: list[str] = field(default_factory=list)
+    user: str = ""
+    entrypoint: list[str] = field(default_factory=list)
+    cmd: list[str] = field(default_factory=list)
+    working_dir: str = ""
     binds: dict[str, Path] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
+    root: Path | None = None
+    """The unpacked layers, if it has any. `binds` and `links` lie over them."""
+    pulled_digest: str | None = None
 
     @property
     def digest(self) -> str:
-        return f"sha256:{hashlib.sha256(repr(self).encode()).hexdigest()}"
+        return self.pulled_digest or f"sha256:{hashlib.sha256(repr(self).encode()).hexdigest()}"
+
+    def own_file(self, path: str) -> Path | None:
+        layered = self.root and self.root / path.lstrip("/")
+        return self.binds.get(path) or (layered if layered and layered.is_file() else None)
 
     def borrow(self, *paths: str | Path) -> None:
         """Show files of this machine at their own paths."""
@@ -41,13 +50,18 @@ class Image:
 
 
 def image_table() -> dict[str, Image]:
-    table = {name: _java(java_home(version), *_PROGRAMS) for version, name in images.JAVA.items()}
+    """JDK 8 is installed on first use, and so is its image."""
+    table = {images.JAVA[version]: java_image(java_home(version)) for version in (17, 21)}
     return {**table, images.SHELL_LESS_JAVA: _java(java_home(21)), images.OPERATOR: operator_image(ROOT)}
+
+
+def java_image(home: Path) -> Image:
+    return _java(home, *_PROGRAMS)
 
 
 def bare_java_image(home: Path, env: dict[str, str], files: dict[str, str]) -> Image:
     """One that sets no locale. `files` are this machine's, by their path in the image."""
-    image = _java(home, *_PROGRAMS)
+    image = java_image(home)
     del image.env["LANG"]
     image.env |= env
     image.binds |= {target: Path(source) for target, source in files.items()}
@@ -56,7 +70,7 @@ def bare_java_image(home: Path, env: dict[str, str], files: dict[str, str]) -> I
 
 def _java(home: Path, *programs: str) -> Image:
     image = Image({"PATH": f"{_JAVA_HOME}/bin:{_PATH}", "JAVA_HOME": _JAVA_HOME, "LANG": "C.UTF-8"})
-    image.command = ["java"]
+    image.cmd = ["java"]
     image.borrow(*_LIBRARIES, *programs)
     if (home.parents[1] / "conda-meta").exists():  # It loads libraries from the folder above its home.
         image.binds["/opt/java/lib"] = home.parent
@@ -72,8 +86,8 @@ def operator_image(checkout: Path) -> Image:
     sources = [path.parent for path in checkout.glob("*/jvmpods*") if (path / "__init__.py").exists()]
     for folder in sources:  # A container cannot write bytecode, and the real image has it.
         compileall.compile_dir(folder, quiet=2)
-    image = Image({"PATH": f"{venv / 'bin'}:{_PATH}", "LANG": "C.UTF-8", "PYTHONUNBUFFERED": "1"}, user=65532)
-    image.command = ["python", "-m", "jvmpods_operator"]
+    image = Image({"PATH": f"{venv / 'bin'}:{_PATH}", "LANG": "C.UTF-8", "PYTHONUNBUFFERED": "1"}, "65532")
+    image.cmd = ["python", "-m", "jvmpods_operator"]
     image.borrow(*_LIBRARIES, *_PROGRAMS, venv, *sources)
     if sys.base_prefix != "/usr":
         image.borrow(sys.base_prefix, Path(sys.base_prefix).resolve())

@@ -18,6 +18,7 @@ from devenv.node.sandbox import Mount, send
 from devenv.node.status import pod_status
 from devenv.node.surroundings import Surroundings
 from devenv.node.tasks import spawn, wait_or_time_out
+from devenv.node.users import DEFAULT_PASSWD
 from devenv.node.volumes import Volumes
 
 # A kubelet finds out about containers by polling, so its status is 0.5 to 0.9 s behind them.
@@ -191,7 +192,7 @@ class Pod:
         etc = self.folder / "etc"
         etc.mkdir(parents=True, exist_ok=True)
         (etc / "nsswitch.conf").write_text("hosts: files\n")  # No name is ever looked up outside.
-        (etc / "passwd").write_text("root:x:0:0:root:/root:/bin/sh\n")
+        (etc / "passwd").write_text(DEFAULT_PASSWD)
         (etc / "group").write_text("root:x:0:\n")
         aliases = [f"{each['ip']} {' '.join(each['hostnames'])}" for each in self.spec.get("hostAliases", [])]
         own_lines = [f"{self.ip} {self.hostname}", *aliases]

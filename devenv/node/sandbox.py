@@ -39,6 +39,8 @@ class Launch:
     group: int
     working_dir: str
     read_only_root: bool
+    root: Path | None
+    """This container's copy of the image's layers."""
 
 
 class Sandbox:
@@ -124,6 +126,8 @@ def _processes() -> Iterator[tuple[int, int, str]]:
 def _options(launch: Launch) -> Iterator[str | Path]:
     yield from _ISOLATION
     yield from ("--uid", str(launch.user), "--gid", str(launch.group), "--hostname", launch.hostname)
+    if launch.root:
+        yield from ("--bind", launch.root, "/")
     yield from ("--proc", "/proc", "--dev", "/dev", "--perms", "1777", "--dir", "/tmp")
     for target, destination in launch.image.links.items():
         yield from ("--symlink", destination, target)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from devenv.node.client import Client
@@ -17,3 +17,5 @@ class Surroundings:
     services: Services
     folder: Path
     logs: Path
+    pulled: dict[str, Image] = field(default_factory=dict)
+    """By the name that a pod gave. Unlike `images`, these are pulled again if the policy is Always."""
