@@ -31,11 +31,17 @@ def program(name: str) -> Path:
     raise MissingTool(f"{name} is not on PATH: install it")
 
 
+def installed(package: str) -> Path:
+    """Return the `bin` folder of a package that slow tests get on first use, such as `gradle`."""
+    _set_up(package)
+    return TOOLS / f"env-{package}" / "bin"
+
+
 def java_home(version: int = 21) -> Path:
-    """Return the home of a JDK, with symbolic links resolved. Slow tests get 11 and 25 on first use."""
+    """Return the home of a JDK, with symbolic links resolved. Slow tests get 8, 11 and 25 on first use."""
     home = TOOLS / f"jdk-{version}"
-    if version in (11, 25) and not home.exists():
-        subprocess.run([sys.executable, ROOT / "scripts" / "setup_tools.py", str(version)], check=True)
+    if version in (8, 11, 25) and not home.exists():
+        _set_up(str(version))
     if not (home / "bin" / "java").exists():
         raise MissingTool(f"JDK {version} is not in {TOOLS}: run `make setup`")
     return home.resolve()
@@ -45,3 +51,7 @@ def busybox() -> Path | None:
     """Return a statically linked BusyBox, if set-up could get one."""
     path = TOOLS / "busybox"
     return path if path.exists() else None
+
+
+def _set_up(name: str) -> None:
+    subprocess.run([sys.executable, ROOT / "scripts" / "setup_tools.py", name], check=True)
