@@ -22,20 +22,20 @@ System.out.println(java.nio.file.Files.getOwner(file) + " " + file.getFileName()
 """Does what Hadoop does to log in, then prints the user and the home, and a file's owner and name."""
 
 
-def compile_classes(source: str, classpath: Sequence[Path] = ()) -> dict[str, bytes]:
+def compile_classes(source: str, classpath: Sequence[Path] = (), release: int = 11) -> dict[str, bytes]:
     """Return the class files of a source that has no public class, by their names in a JAR."""
 
     def make(output: Path) -> None:
         with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(output, "w") as archive:
             file = Path(folder, "Source.java")
             file.write_text(source, encoding="utf-8")
-            options = ["--release=11", "-encoding", "UTF-8", "-proc:none", "-d", folder]
+            options = [f"--release={release}", "-encoding", "UTF-8", "-proc:none", "-d", folder]
             search = ["-classpath", ":".join(map(str, classpath))] if classpath else []
             subprocess.run([java_home() / "bin" / "javac", *options, *search, file], check=True)
             for path in Path(folder).rglob("*.class"):
                 archive.write(path, path.relative_to(folder))
 
-    with zipfile.ZipFile(cached("classes.zip", [source.encode()], make)) as archive:
+    with zipfile.ZipFile(cached("classes.zip", [f"{release} {source}".encode()], make)) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
 
 

@@ -9,8 +9,7 @@ import zipfile
 from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parents[1] / "link" / "jvmpods_link" / "sidecar" / "agent"
-# Without inline concatenation, the first `+` of two strings would cost a JVM's start some 20 ms.
-_OPTIONS = ("--release", "11", "-XDstringConcat=inline", "-encoding", "UTF-8")
+_OPTIONS = ("--release", "8", "-Xlint:-options", "-encoding", "UTF-8")
 _MANIFEST = b"Manifest-Version: 1.0\r\nPremain-Class: dev.jvmpods.Agent\r\n\r\n"
 
 

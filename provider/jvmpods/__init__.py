@@ -1,4 +1,4 @@
-"""The Airflow provider: `JvmOperator` and `@task.jvm` run any JAR as a task, in a pod."""
+"""The Airflow provider: `JvmOperator` and `@task.jvm` run any Java program as a task, in a pod."""
 
 from __future__ import annotations
 

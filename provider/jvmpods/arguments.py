@@ -15,7 +15,13 @@ from jvmpods_coordinator.airflow.compat import conf
 from jvmpods_coordinator.config.kwargs import PodKwargs, validate
 from jvmpods_coordinator.config.templates import templates_of
 
-TEMPLATED = ("jar", "classpath", "main_class", "args", "properties", "env", "image")
+MAY_HOLD_SECRETS = ("jar", "classpath", "command", "args", "properties", "env", "file_contents")
+TEMPLATED = (*MAY_HOLD_SECRETS, "main_class", "image", "working_dir")
+_TEXTS = ("jar", "main_class", "image", "working_dir", "coordinator", "jar_conn_id", "registry_conn_id")
+_LISTS = {
+    "command": 'one entry for each word, such as ["bin/run", "--all"]. For a shell, use ["sh", "-c", "..."]',
+    "args": 'one entry for each argument, such as ["--day", "{{ ds }}"]',
+}
 
 
 def paths_as_text(value: Any) -> Any:
@@ -46,8 +52,9 @@ def pod_kwargs(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def check(attributes: Mapping[str, Any]) -> None:
     """Takes an operator's, and raises `ValueError`. It never quotes a value, which may be a secret."""
-    if attributes["jar"] is None and attributes["main_class"] is None:
-        raise ValueError("give jar, or classpath with main_class.")
+    given = {name for name in TEMPLATED if attributes[name] is not None}
+    if not given & {"jar", "main_class", "command"} and ("classpath" in given or "image" not in given):
+        raise ValueError("give jar, or classpath with main_class, or command, or image alone for its own.")
     _check(attributes, attributes["pod_kwargs"])
 
 
@@ -61,7 +68,7 @@ def check_partial(kwargs: Mapping[str, Any]) -> None:
 
 
 def check_rendered(given: Mapping[str, Any]) -> None:
-    for name in ("args", "properties", "env"):
+    for name in (*_LISTS, "properties", "env", "file_contents"):
         if isinstance(given[name], str):
             raise ValueError(f"{name} became text. Give a list or a map, with a template in each entry.")
     for problem in _problems(given):
@@ -100,10 +107,14 @@ def _is_deferred(value: Any) -> bool:
 
 
 def _problems(given: Mapping[str, Any]) -> Iterator[str]:
-    classpath, args = given.get("classpath"), given.get("args")
+    classpath, command = given.get("classpath"), given.get("command")
+    if command is not None and any(given.get(name) is not None for name in ("jar", "classpath", "main_class")):
+        yield "command excludes jar, classpath and main_class. To bring a JAR along, list it in `files`."
+    if isinstance(command, list | tuple) and (not command or (isinstance(command[0], str) and not command[0])):
+        yield "command must begin with a program. Leave it out to run the image's own."
     if given.get("jar") is not None and (classpath is not None or given.get("main_class") is not None):
         yield "give either jar, or classpath with main_class. A jar's manifest names the other two."
-    for name in ("jar", "main_class", "image", "coordinator"):
+    for name in _TEXTS:
         value = given.get(name)
         if not (value is None or _is_deferred(value) or (isinstance(value, str) and value.strip())):
             yield f"{name} must be text, and not empty."
@@ -114,13 +125,11 @@ def _problems(given: Mapping[str, Any]) -> Iterator[str]:
         yield "classpath must be a path or a list of paths, and not empty."
     if not _are_exit_codes(given.get("skip_on_exit_code")):
         yield "skip_on_exit_code must be a number or a list of numbers."
-    if isinstance(args, list | tuple):
-        for position, value in enumerate(args):
-            yield from _value_problems(f"args[{position}]", value)
-    elif not (args is None or _is_deferred(args) or _is_template(args)):
-        yield 'args must be a list with one entry for each argument, such as ["--day", "{{ ds }}"].'
+    for name in _LISTS:
+        yield from _list_problems(name, given.get(name))
     for name in ("properties", "env"):
         yield from _map_problems(name, given.get(name))
+    yield from _content_problems(given.get("file_contents"))
 
 
 def _are_exit_codes(given: Any) -> bool:
@@ -136,6 +145,28 @@ def _is_number(value: Any) -> bool:
 def _is_template(value: Any) -> bool:
     """With `render_template_as_native_obj`, a template may become a list or a map."""
     return isinstance(value, str) and value.strip().startswith("{{") and value.strip().endswith("}}")
+
+
+def _list_problems(name: str, given: Any) -> Iterator[str]:
+    if isinstance(given, list | tuple):
+        for position, value in enumerate(given):
+            yield from _value_problems(f"{name}[{position}]", value)
+    elif not (given is None or _is_deferred(given) or _is_template(given)):
+        yield f"{name} must be a list with {_LISTS[name]}."
+
+
+def _content_problems(given: Any) -> Iterator[str]:
+    if isinstance(given, Mapping):
+        for path, value in given.items():
+            if not isinstance(path, str) or not path or path.endswith("/") or "\0" in path:
+                yield "each key of file_contents must be the path of a file, as text."
+            elif "{{" in path:
+                yield f"the path {path} in file_contents is not rendered. Only its text is a template."
+            if value is None or isinstance(value, bytes):
+                yield f"file_contents[{path!r}] must be text. For any other bytes, use `files`."
+            yield from _value_problems(f"file_contents[{path!r}]", value)
+    elif not (given is None or _is_deferred(given) or _is_template(given)):
+        yield "file_contents must be a map from paths to text."
 
 
 def _map_problems(name: str, given: Any) -> Iterator[str]:

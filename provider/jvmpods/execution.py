@@ -11,9 +11,11 @@ import structlog
 from airflow.sdk.exceptions import AirflowRuntimeError
 
 from jvmpods import listener
+from jvmpods.arguments import MAY_HOLD_SECRETS
 from jvmpods.job import Job
 from jvmpods.masking import mask_secrets
-from jvmpods.request import coordinator_kwargs, job_config, job_input, job_request
+from jvmpods.program import find_program
+from jvmpods.request import check_rendered, coordinator_kwargs, job_config, job_input, job_request, with_context
 from jvmpods.triggers import JvmTrigger
 from jvmpods.xcom import read_xcom
 from jvmpods_api.models import Purpose
@@ -55,6 +57,7 @@ class Execution:
 
     def __init__(self, job: Job, context: Context) -> None:
         self._job = job
+        self._context = context
         self._ti: Any = context["ti"]
         self._store: Any = context.get("task_state_store")
         self._log = TaskLog(structlog.get_logger, AirflowMasker())
@@ -62,7 +65,7 @@ class Execution:
         self._retry_joins = bool(job.pod_kwargs["durable"]) and self._retries_left
         self._signalled = False
         self._link: JobLink | None = None
-        mask_secrets(job.args, job.properties, job.env)
+        mask_secrets(*(getattr(job, name) for name in MAY_HOLD_SECRETS))
 
     def start(self, bundle: DagBundle, *, nested: bool) -> Any:
         """A `nested` job is run by another task's code, which has had any signal so far."""
@@ -72,15 +75,18 @@ class Execution:
             if nested and not is_wanted(self._state(), retry_joins=True):
                 self.stop()
             self._check_not_signalled()
-            given = job_input(job)
-            encoded, kwargs, defers = given.encode(), coordinator_kwargs(job), self._defers()
+            check_rendered(job)
+            kwargs, defers = coordinator_kwargs(job), self._defers()
             config, instance, client = job_config(job, kwargs, bundle), task_instance(ti), client_for(kwargs)
-            config = sized_for_try(config, instance, client, log)
-            request = job_request(job, kwargs, config, Purpose.TASK, log.warning, instance, deferrable=defers)
+            program = find_program(job, kwargs, sized_for_try(config, instance, client, log), log.warning, log)
+            given = job_input(job, program)
+            # The context differs from try to try, and so is no part of what a later try must match to join.
+            encoded, identity = with_context(given, self._context).encode(), given.encode()
+            request = job_request(job, program, Purpose.TASK, log.warning, instance, deferrable=defers)
             log_size(request, log, given.env)
             this_try = None
             if self._store is not None:
-                this_try = Try(self._store, ti.try_number, ti.max_tries, self._retries_left, encoded)
+                this_try = Try(self._store, ti.try_number, ti.max_tries, self._retries_left, identity)
             elif request.detach_timeout(retries_left=self._retries_left):
                 log.info("This job ends with its worker, since `durable` needs Airflow 3.3 or later.")
             deadline = LaunchDeadline(request.settings.launch_timeout, is_cancelled=lambda: self._signalled)

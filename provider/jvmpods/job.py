@@ -17,9 +17,14 @@ class Job(NamedTuple):
     jar: str | None
     classpath: str | list[str] | None
     main_class: str | None
+    command: Any
     args: Any
     properties: Any
     env: Any
+    file_contents: Any
+    working_dir: str | None
+    jar_conn_id: str | None
+    registry_conn_id: str | None
     pod_kwargs: dict[str, Any]
     deferrable: bool | None
     skip_on_exit_code: Container[int] | None

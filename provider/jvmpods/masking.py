@@ -12,8 +12,8 @@ from urllib.parse import unquote, unquote_plus
 from jvmpods.arguments import as_text
 from jvmpods_coordinator.airflow.masker import AirflowMasker
 
-_NAME = re.compile(r"""(?<![\w.-])(?:([\w.-]++)(?:\s*+=|\\?["']\s*+:)\s*+|(--?\w[\w.-]*+)\s++(?!-))""")
-"""`name=`, `"name":` or `--name ` inside longer text."""
+_NAME = re.compile(r"""(?<![\w.-])(?:([\w.-]++)(?:\s*+=|\\?["']\s*+:|:(?=[ \t]))\s*+|(--?\w[\w.-]*+)\s++(?!-))""")
+"""`name=`, `"name":`, `name: ` or `--name ` inside longer text."""
 _VALUE = re.compile(r"""\\"(.*?)\\"|"((?:\\.|[^"\\])*+)"|'([^']*+)'|\{((?:\}\}|[^}])*+)\}|([^\s&;"']++)""")
 """Quoted, in SQL Server's braces, or up to the next separator."""
 _LOGIN = re.compile(r"://[^\s/:]*+:([^\s/]+)@|\bjdbc:oracle:\w++:[^\s/@:]++/\"?([^\s\"]{1,128}?)\"?@")
@@ -25,7 +25,7 @@ _DRIVERS_NAME = "pwd"
 
 
 def mask_secrets(*inputs: Any) -> None:
-    """Takes `args`, `properties` and `env`. Airflow decides by each name, with its list of sensitive ones."""
+    """Takes text, lists and maps. Airflow decides by each name, with its list of sensitive ones."""
     masker = AirflowMasker()
     pairs = [pair for given in inputs for pair in _named_values(given)]
     known = masker.known()
@@ -78,7 +78,9 @@ class _Search:
 def _named_values(given: Any) -> Iterator[tuple[str, str]]:
     if isinstance(given, Mapping):
         yield from ((str(name), _text(value)) for name, value in given.items())
-    elif isinstance(given, Sequence) and not isinstance(given, str):
+    elif isinstance(given, str):
+        yield "", given
+    elif isinstance(given, Sequence):
         yield from _options(list(map(_text, given)))
 
 

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import signal
+import sys
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jinja2
+import structlog
 from airflow.sdk import BaseOperator
 from jinja2.nativetypes import NativeEnvironment
 
-from jvmpods import arguments, rendering
+from jvmpods import arguments, remote, rendering
 from jvmpods.job import Job
 from jvmpods.masking import mask_secrets
 
@@ -30,13 +32,18 @@ _FAILED_DEFERRAL, _TRIGGER_TIMEOUT = "__fail__", "Trigger timeout"
 
 
 class JvmOperator(BaseOperator):
-    """Runs a Java `main` in a pod of its own, as `java -jar` or `java -cp` would.
+    """Runs a Java program in a pod of its own: a `main`, a command, or with `image` alone the image's own.
 
     :param jar: as `java -jar`. A path is relative to the Dag's file; with `image:` it is one in the pod.
     :param classpath: as `java -cp`, with `main_class`. A folder stands for every JAR under it.
-    :param args: the arguments of `main`. Here and in the next two, what is not text goes as JSON.
+    :param command: as a container's, instead of those.
+    :param args: the arguments of `main` or of the command. Here and below, what is not text goes as JSON.
     :param properties: system properties.
-    :param env: variables. Like the two above, they appear in no Kubernetes object.
+    :param env: variables.
+    :param file_contents: the text of files, by their paths. No Kubernetes object has these five.
+    :param working_dir: the folder in which the program starts. By default that of relative `files`.
+    :param jar_conn_id: the connection for a `jar` or `classpath` that is an address.
+    :param registry_conn_id: the connection with which the worker reads an image's own command.
     :param coordinator: the entry of `[sdk] coordinators` whose kwargs lie below this operator's.
     :param skip_on_exit_code: exit codes that skip the task instead of failing it.
     :param durable: whether the job outlives its worker, so that the next try can join it.
@@ -47,7 +54,7 @@ class JvmOperator(BaseOperator):
     """
 
     template_fields: Sequence[str] = arguments.TEMPLATED
-    template_fields_renderers = {"args": "json", "properties": "json", "env": "json"}
+    template_fields_renderers = dict.fromkeys(("command", "args", "properties", "env", "file_contents"), "json")
     ui_color = "#d6efe7"
 
     def __init__(
@@ -56,9 +63,14 @@ class JvmOperator(BaseOperator):
         jar: str | None = None,
         classpath: str | Sequence[str] | None = None,
         main_class: str | None = None,
+        command: Sequence[Any] | None = None,
         args: Sequence[Any] | None = None,
         properties: Mapping[str, Any] | None = None,
         env: Mapping[str, Any] | None = None,
+        file_contents: Mapping[str, Any] | None = None,
+        working_dir: str | None = None,
+        jar_conn_id: str | None = None,
+        registry_conn_id: str | None = None,
         coordinator: str | None = None,
         skip_on_exit_code: int | Container[int] | None = None,
         durable: bool = True,
@@ -75,7 +87,7 @@ class JvmOperator(BaseOperator):
         namespace: str | None = None,
         jar_volumes: Sequence[Mapping[str, Any]] | None = None,
         service_account: str | None = None,
-        files: Sequence[str] | None = None,
+        files: Sequence[str] | Mapping[str, str] | None = None,
         pod_template: Mapping[str, Any] | str | None = None,
         launch_timeout: float | None = None,
         task_startup_timeout: float | None = None,
@@ -93,9 +105,14 @@ class JvmOperator(BaseOperator):
         self.jar = arguments.paths_as_text(jar)
         self.classpath = arguments.paths_as_text(classpath)
         self.main_class = main_class
+        self.command = arguments.paths_as_text(command)
         self.args = args
         self.properties = properties
         self.env = env
+        self.file_contents = file_contents
+        self.working_dir = arguments.paths_as_text(working_dir)
+        self.jar_conn_id = jar_conn_id
+        self.registry_conn_id = registry_conn_id
         self.image = image
         self.coordinator = coordinator
         self.durable = durable
@@ -127,14 +144,13 @@ class JvmOperator(BaseOperator):
     ) -> Any:
         """Airflow stores the rendered fields before `execute`, so their secrets must be masked by then."""
         env = jinja_env or self.get_template_env()
-        if isinstance(content, str) and not content.endswith(tuple(self.template_ext)):
-            if id(content) in (seen_oids or ()) or rendering.is_literal(content, env):
-                return content
-            if isinstance(env, NativeEnvironment) and rendering.ends_as_text(content, vars(self)):
-                return rendering.render_value(content, context, env)
-        rendered = super().render_template(content, context, env, seen_oids)
-        if any(content is given for given in (self.args, self.properties, self.env)):
+        if content is self.file_contents:
+            env = env.overlay(keep_trailing_newline=True)
+        rendered = self._render(content, context, env, seen_oids)
+        if any(content is getattr(self, name) for name in arguments.MAY_HOLD_SECRETS):
             mask_secrets(rendered)
+        if content is self.jar or content is self.classpath:
+            remote.mask(rendered)
         return rendered
 
     def execute(self, context: Context) -> Any:
@@ -184,9 +200,13 @@ class JvmOperator(BaseOperator):
     def launch_request(
         self, kwargs: Kwargs, purpose: Purpose, warn: Callable[[str], object], bundle: DagBundle
     ) -> LaunchRequest:
+        from jvmpods.program import find_program
         from jvmpods.request import job_request
 
-        return job_request(self._job(), kwargs, self.resolve_config(kwargs, bundle), purpose, warn)
+        # The command line's own output is on stdout.
+        job, log = self._job(), structlog.wrap_logger(structlog.PrintLogger(sys.stderr), processors=[_event])
+        program = find_program(job, kwargs, self.resolve_config(kwargs, bundle), warn, log)
+        return job_request(job, program, purpose, warn)
 
     @contextlib.contextmanager
     def _executing(self, context: Context) -> Iterator[Execution]:
@@ -201,6 +221,16 @@ class JvmOperator(BaseOperator):
         finally:
             self._execution, self._signalled = None, False
 
+    def _render(
+        self, content: Any, context: Context, env: jinja2.Environment, seen_oids: set[int] | None
+    ) -> Any:
+        if isinstance(content, str) and not content.endswith(tuple(self.template_ext)):
+            if id(content) in (seen_oids or ()) or rendering.is_literal(content, env):
+                return content
+            if isinstance(env, NativeEnvironment) and rendering.ends_as_text(content, vars(self)):
+                return rendering.render_value(content, context, env)
+        return super().render_template(content, context, env, seen_oids)
+
     def _return_or_defer(self, result: Any, ti: Any) -> Any:
         from jvmpods.triggers import JvmTrigger
 
@@ -213,8 +243,6 @@ class JvmOperator(BaseOperator):
         return max(ti.start_date + limit - datetime.now(UTC), least) if limit else None
 
     def _job(self) -> Job:
-        # The XComs of a mapped task come as a lazy sequence.
-        is_list = isinstance(self.args, Sequence) and not isinstance(self.args, str)
         return Job(
             dag_id=self.dag_id,
             task_id=self.task_id,
@@ -224,11 +252,25 @@ class JvmOperator(BaseOperator):
             jar=self.jar,
             classpath=self.classpath,
             main_class=self.main_class,
-            args=list(self.args or ()) if is_list else self.args,
+            command=_listed(self.command),
+            args=_listed(self.args),
             properties=self.properties,
             env=self.env,
+            file_contents=self.file_contents,
+            working_dir=self.working_dir,
+            jar_conn_id=self.jar_conn_id,
+            registry_conn_id=self.registry_conn_id,
             pod_kwargs={**self.pod_kwargs, "image": self.image, "durable": self.durable},
             deferrable=self.deferrable,
             skip_on_exit_code=self.skip_on_exit_code,
             do_xcom_push=self.do_xcom_push,
         )
+
+
+def _listed(value: Any) -> Any:
+    """The XComs of a mapped task come as a lazy sequence."""
+    return list(value) if isinstance(value, Sequence) and not isinstance(value, str | bytes) else value
+
+
+def _event(_: object, __: str, record: Mapping[str, Any]) -> str:
+    return str(record["event"])

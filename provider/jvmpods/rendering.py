@@ -9,7 +9,7 @@ import jinja2
 
 from jvmpods.arguments import TEMPLATED
 
-_TEXT_FIELDS = ("jar", "main_class", "image")
+_TEXT_FIELDS = ("jar", "main_class", "image", "working_dir")
 
 
 def is_literal(text: str, env: jinja2.Environment) -> bool:

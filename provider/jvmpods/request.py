@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+import os
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from airflow.sdk.execution_time.context import context_to_airflow_vars
+
 from jvmpods import arguments
 from jvmpods.job import Job
+from jvmpods.program import Program
 from jvmpods_api.models import Instance, Purpose
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.airflow.entries import find_entry
 from jvmpods_coordinator.airflow.installation import installation_id
 from jvmpods_coordinator.config.kwargs import Kwargs, PodKwargs, validate
 from jvmpods_coordinator.config.layering import DagBundle, MatchContext, ResolvedConfig, resolve_config
-from jvmpods_coordinator.jars.entries import classpath_command, configured_classpath, jar_command
-from jvmpods_coordinator.launch.job import JobInput
+from jvmpods_coordinator.launch.job_input import JobInput
 from jvmpods_coordinator.launch.request import LaunchRequest, build_request
 
 
@@ -36,54 +39,57 @@ def bundle_of(dag: Any, ti: Any) -> DagBundle:
 def job_config(job: Job, kwargs: Kwargs, bundle: DagBundle) -> ResolvedConfig:
     top = validate(PodKwargs, job.pod_kwargs, f"The arguments of {job.task_id}")
     context = MatchContext(bundle.name, job.dag_id, job.task_id, job.queue)
-    config = resolve_config(kwargs, context, top, bundle_root=bundle.root)
+    config = resolve_config(kwargs, context, top, bundle_root=bundle.root, dag_folder=job.dag_folder)
     # Operators that differ in these must not take each other's pools for older deploys of their own.
-    own = [job.jar, job.classpath, top.model_dump(mode="json", exclude_unset=True)]
+    own: list[Any] = [job.jar, job.classpath, top.model_dump(mode="json", exclude_unset=True)]
+    if top.files or job.working_dir or job.file_contents:
+        folder = os.path.relpath(job.dag_folder, bundle.root or job.dag_folder)
+        own += [folder, job.working_dir, list(job.file_contents or ())]
     return config._replace(matches=[*config.matches, {"job": own}])
 
 
 def job_request(
     job: Job,
-    kwargs: Kwargs,
-    config: ResolvedConfig,
+    program: Program,
     purpose: Purpose,
     warn: Callable[[str], object],
     instance: Instance | None = None,
     *,
     deferrable: bool = False,
 ) -> LaunchRequest:
-    if job.jar is not None:
-        command = jar_command(job.jar, job.dag_folder, warn)
-    else:
-        command = classpath_command(_classpath(job, kwargs, config), job.dag_folder, job.main_class or "")
-    return build_request(
+    request = build_request(
         purpose,
         job.task_id,
-        config,
-        command,
+        program.config,
+        program.java,
         warn,
         installation=installation_id(),
         instance=instance,
         deferrable=deferrable,
     )
+    words = list(map(arguments.as_text, [*(job.command or ()), *(job.args or ())]))
+    words += [f"{name}={arguments.as_text(value)}" for name, value in (job.properties or {}).items()]
+    request.warn_of_worker_paths(words, warn)
+    return request
 
 
-def _classpath(job: Job, kwargs: Kwargs, config: ResolvedConfig) -> list[str]:
-    if job.classpath is not None:
-        return job.classpath if isinstance(job.classpath, list) else [job.classpath]
-    if not config.settings.classpath:
-        message = "main_class needs a `classpath`. Give it as an argument, or in the bundle's jvmpods.yaml."
-        raise LaunchError(Reason.INVALID_CONFIG, message)
-    return configured_classpath(config, list(map(Path, kwargs.jars_root)))
-
-
-def job_input(job: Job) -> JobInput:
+def check_rendered(job: Job) -> None:
     try:
         arguments.check_rendered({**job._asdict(), **job.pod_kwargs})
     except ValueError as error:
         raise LaunchError(Reason.INVALID_CONFIG, f"The rendered arguments are not valid: {error}") from None
-    properties, env = (
+
+
+def job_input(job: Job, program: Program) -> JobInput:
+    properties, env, contents = (
         {name: arguments.as_text(value) for name, value in (given or {}).items()}
-        for given in (job.properties, job.env)
+        for given in (job.properties, job.env, job.file_contents)
     )
-    return JobInput(list(map(arguments.as_text, job.args or ())), properties, env)
+    return JobInput(program.args, properties, env, program.command, list(contents.values()))
+
+
+def with_context(given: JobInput, context: Mapping[str, Any]) -> JobInput:
+    """Variables would cost a `main` its booted JVM, so that gets properties."""
+    if given.command:
+        return given._replace(env={**context_to_airflow_vars(context, in_env_var_format=True), **given.env})
+    return given._replace(properties={**context_to_airflow_vars(context), **given.properties})

@@ -13,6 +13,16 @@ WRONG = {
     "": "give jar, or classpath with main_class",
     "classpath='a.jar'": "give jar, or classpath with main_class",
     "jar='a.jar', main_class='A'": "either jar, or classpath",
+    "image='a', classpath='a.jar'": "give jar, or classpath with main_class",
+    "command=['run'], jar='a.jar'": "command excludes jar",
+    "command='bin/run --password secret'": "command must be a list",
+    "command=[]": "command must begin with a program",
+    "command=['run', 'secret\\0']": "command[1] has a NUL",
+    "command=['run'], working_dir=''": "working_dir must be text",
+    "command=['run'], file_contents=['secret']": "file_contents must be a map",
+    "command=['run'], file_contents={'a': b'secret'}": "use `files`",
+    "command=['run'], file_contents={'conf/': 'secret'}": "the path of a file",
+    "command=['run'], file_contents={'{{ ds }}': 'secret'}": "Only its text is a template",
     "jar=' '": "jar must be text",
     "classpath=[], main_class='A'": "classpath must be a path",
     "jar='a.jar', args='--day 1'": "args must be a list",
@@ -47,6 +57,8 @@ with DAG("right"):
     first = JvmOperator(task_id="job", jar="a.jar", resources={"limits": {"memory": "1Gi"}}, warm_pods=1)
     mapped = JvmOperator.partial(task_id="mapped", jar="a.jar", resources={"limits": {"cpu": 1}})
     mapped.expand(args=first.output)
+    JvmOperator(task_id="image", image="orders:1.4")
+    JvmOperator(task_id="command", command=first.output, files={"sql": "/sql"}, file_contents=first.output)
     task.jvm(task_id="decorated", jar="a.jar", pod_template={"spec": {}})(lambda day: [day])(first.output)
 found = {"imported": sorted(set(sys.modules) - before)}
 found["arguments"] = list(inspect.signature(JvmOperator.__init__).parameters)

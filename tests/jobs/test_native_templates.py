@@ -24,6 +24,7 @@ with DAG("native", render_template_as_native_obj=True):
         JvmOperator.partial(task_id="mapped", **texts).expand(args=[typed]),
         task.jvm(task_id="decorated", **texts)(lambda *given: given)(*typed, "{{ params.number }}").operator,
         JvmOperator(task_id="templates", jar="{{ params.text }}", args=templates, env="{{ params.map }}"),
+        JvmOperator(task_id="contents", command=templates, file_contents={"a": "v={{ params.text }}\\n"}),
     ]
 found = {}
 for operator in operators:
@@ -56,3 +57,8 @@ def test_a_template_gives_text_unless_its_one_expression_is_something_else(rende
     fields = rendered["templates"]
     assert fields["args"] == ["1.10", "1.10", {"a": 1}, True]
     assert (fields["jar"], fields["env"]) == ("1.10", {"a": 1})
+
+
+def test_a_files_text_keeps_its_last_newline(rendered):
+    assert rendered["contents"]["file_contents"] == {"a": "v=1.10\n"}
+    assert rendered["contents"]["command"][:2] == ["1.10", "1.10"]

@@ -62,6 +62,18 @@ with DAG("secrets", schedule=None):
 
     decorated(arguments[1], arguments[-1])
 
+with DAG("commands", schedule=None):
+    show = 'printf \\'"%s"\\' "$0 $(cat text) $(ls jars/mirror.jar) $AIRFLOW_CTX_DAG_ID" >/airflow/xcom/return.json'
+    shipped = {"command": ["sh", "-c", show], "files": [JAR], "working_dir": "."}
+    texts = [{"text": "one"}, {"text": "two"}]
+    JvmOperator.partial(task_id="mapped", args=["{{ ti.map_index }}"], **shipped).expand(file_contents=texts)
+
+    @task.jvm(file_contents={"text": "{{ task.task_id }}", "db.yaml": "password: in-a-file"}, **shipped)
+    def decorated_command():
+        return ["given"]
+
+    decorated_command()
+
 with DAG("one", schedule=None):
     JvmOperator(task_id="job", jar=JAR, warm_pods=1)
 
@@ -137,6 +149,16 @@ def test_xcoms_are_arguments_and_expand_both_forms(airflow):
         {"twice": 2, "index": 0, "text": "{{ ds }}"},
         {"twice": 4, "index": 1, "text": "{{ ds }}"},
     ]
+
+
+def test_both_forms_take_a_command_and_files(airflow):
+    run = airflow.api.trigger("commands").wait()
+    assert run.state == "success", run.describe()
+    rest = "jars/mirror.jar commands"
+    assert [run.xcom("mapped", map_index=index) for index in (0, 1)] == [f"0 one {rest}", f"1 two {rest}"]
+    assert run.xcom("decorated_command") == f"given decorated_command {rest}"
+    fields = run.task_instance("decorated_command")["rendered_fields"]
+    assert fields["file_contents"]["db.yaml"] == "password: ***"
 
 
 def test_only_a_failure_that_may_pass_is_retried(airflow):

@@ -46,6 +46,7 @@ def masker(monkeypatch):
         ['--config={"db": {"url": "jdbc:h2:mem:;PASSWORD=hunter2"}}'],
         [{"config": json.dumps({"token": "hunter2"})}],
         ['run with {"password": "hunter2"} now'],
+        ["db:\n  user: etl\n  password: hunter2\n  name: sales\n"],
     ],
     ids=str,
 )

@@ -183,6 +183,7 @@ def _parts(request: LaunchRequest, arguments: bytes) -> dict[str, str]:
         "JARs": digest([jar.dump() for jar in recipe.jars]),
         "image": digest(task_container(recipe.template).get("image")),
         "arguments": arguments.hex(),
+        **({"files": digest([tree.dump() for tree in recipe.trees])} if recipe.trees else {}),
         "pod settings": recipe.key,
     }
 

@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Callable
 from contextvars import copy_context
-from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
 from queue import Empty, SimpleQueue
@@ -22,40 +21,11 @@ from jvmpods_link.proxy.values import Detached, ExitReport, Lost, Outcome
 from jvmpods_link.proxy.worker_link import TURN
 from jvmpods_link.transport.background import Background
 
-_LONGEST_ENTRY = 128 * 1024 - 4
-"""Linux's limit for one argument or variable, less `-D` and the NUL."""
-_LARGEST_INPUT = 1024 * 1024
 _BACKLOG_SIZE = 128 * 1024
 """More bytes than this in a turn are a backlog. A steady trickle must not keep a deferrable job's worker."""
 _MOST_COLLECTED = 256 * 1024 * 1024
 """Bytes after which it leaves all the same."""
 _ACKNOWLEDGE_TIMEOUT = 3.0
-
-
-@dataclass(frozen=True)
-class JobInput:
-    args: list[str]
-    properties: dict[str, str]
-    env: dict[str, str]
-
-    def encode(self) -> bytes:
-        """In the form that Job.java reads. The limits are those of a new JVM, which any job may need."""
-        entries = {
-            **{f"args[{position}]": f"A{value}" for position, value in enumerate(self.args)},
-            **{f"properties[{name!r}]": f"D{name}={value}" for name, value in self.properties.items()},
-            **{f"env[{name!r}]": f"E{name}={value}" for name, value in self.env.items()},
-        }
-        hint = "Pass the place of large data, such as a URL, instead of the data."
-        for where, entry in entries.items():
-            if len(entry.encode()) > _LONGEST_ENTRY:
-                raise LaunchError(Reason.INVALID_CONFIG, f"{where} is past Linux's limit of 128 KiB. {hint}")
-        data = "".join(f"{entry}\0" for entry in entries.values()).encode()
-        if len(data) > _LARGEST_INPUT:
-            message = (
-                f"args, properties and env have {len(data):,} bytes, and the limit is {_LARGEST_INPUT:,}."
-            )
-            raise LaunchError(Reason.INVALID_CONFIG, f"{message} {hint}")
-        return len(data).to_bytes(4) + data
 
 
 def own_exit_code(outcome: Outcome) -> int | None:

@@ -5,7 +5,7 @@ import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.file.Files;
-import java.nio.file.Path;
+import java.nio.file.Paths;
 
 /** Loads the classes that a task has listed, for this JVM to archive as it exits. It initialises none. */
 public final class Archive {
@@ -13,7 +13,7 @@ public final class Archive {
 
   /** The argument is a file with a class's name in each line. */
   public static void main(String[] arguments) throws IOException {
-    for (String name : Files.readAllLines(Path.of(arguments[0]))) {
+    for (String name : Files.readAllLines(Paths.get(arguments[0]))) {
       Class<?> type = Preload.load(name.replace('/', '.'), false);
       if (type != null && mayInjectClasses(type)) {
         Runtime.getRuntime().halt(1);
@@ -26,11 +26,11 @@ public final class Archive {
    * answers that by loading the class from the archive, so the program's own version would never be defined.
    */
   private static boolean mayInjectClasses(Class<?> type) throws IOException {
-    if (type.getModule().isNamed() || type.getClassLoader() == null || ClassLoader.class.isAssignableFrom(type)) {
+    if (type.getClassLoader() != ClassLoader.getSystemClassLoader() || ClassLoader.class.isAssignableFrom(type)) {
       return false;
     }
     try (InputStream code = ClassLoader.getSystemResourceAsStream(type.getName().replace('.', '/') + ".class")) {
-      return code == null || new String(code.readAllBytes(), ISO_8859_1).contains("findLoadedClass");
+      return code == null || new String(Streams.readAll(code), ISO_8859_1).contains("findLoadedClass");
     }
   }
 }

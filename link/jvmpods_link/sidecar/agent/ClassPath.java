@@ -7,8 +7,9 @@ import java.io.IOException;
 import java.net.URL;
 import java.net.URLDecoder;
 import java.nio.file.Files;
-import java.nio.file.Path;
+import java.nio.file.Paths;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
@@ -42,7 +43,7 @@ public final class ClassPath {
   /** Writes a line to the file of its argument for each path that only a manifest names, present or not. */
   public static void main(String[] arguments) throws IOException {
     ClassPath path = new ClassPath();
-    Files.write(Path.of(arguments[0]), path.changeableFrom(path.listed), UTF_8);
+    Files.write(Paths.get(arguments[0]), path.changeableFrom(path.listed), UTF_8);
   }
 
   /** What differs once a JAR has been replaced, even by one with the same size and time of modification. */
@@ -50,7 +51,7 @@ public final class ClassPath {
     List<Object> state = new ArrayList<>();
     for (String path : changeableFrom(0)) {
       try {
-        state.add(Files.readAttributes(Path.of(path), "unix:ctime,ino,size"));
+        state.add(Files.readAttributes(Paths.get(path), "unix:ctime,ino,size"));
       } catch (IOException | IllegalArgumentException absent) {
         state.add(null);
       }
@@ -74,7 +75,7 @@ public final class ClassPath {
       try {
         URL url = new URL(file.toURI().toURL(), reference);
         if (url.getProtocol().equals("file")) {
-          named.add(new File(URLDecoder.decode(url.getFile().replace("+", "%2B"), UTF_8)));
+          named.add(new File(URLDecoder.decode(url.getFile().replace("+", "%2B"), "UTF-8")));
         }
       } catch (IOException | IllegalArgumentException malformed) {
         // The JVM finds no classes there either.
@@ -88,13 +89,13 @@ public final class ClassPath {
     try (JarFile jar = new JarFile(file, false)) {
       Manifest manifest = jar.getManifest();
       String value = manifest == null ? null : manifest.getMainAttributes().getValue("Class-Path");
-      if (value != null && !value.isBlank()) {
-        references.addAll(List.of(value.trim().split("\\s+")));
+      if (value != null && !value.trim().isEmpty()) {
+        references.addAll(Arrays.asList(value.trim().split("\\s+")));
       }
       // Up to Java 17, an index leads to further JARs too.
       JarEntry index = jar.getJarEntry("META-INF/INDEX.LIST");
       if (index != null) {
-        for (String line : new String(jar.getInputStream(index).readAllBytes(), UTF_8).split("\\R")) {
+        for (String line : new String(Streams.readAll(jar.getInputStream(index)), UTF_8).split("\\R")) {
           if (line.endsWith(".jar")) {
             references.add(line);
           }

@@ -37,8 +37,13 @@ public final class Job {
     "Add-Exports", "Add-Opens", "Enable-Final-Field-Mutation", "Enable-Native-Access", "Launcher-Agent-Class",
   };
   private static final String[] OUR_FRAMES = {
-    "dev.jvmpods.", "java.lang.Class", "java.lang.invoke.", "java.lang.reflect.", "jdk.internal.",
+    "dev.jvmpods.", "java.lang.Class", "java.lang.invoke.", "java.lang.reflect.", "jdk.internal.", "sun.reflect.",
   };
+  private static final String[] EARLY_READERS = {
+    "-javaagent", "-agent", " @", "VMOptionsFile", "jmxremote", "system.class.loader",
+  };
+  /** Every job gets these, and they would otherwise cost each JVM with an agent its boot. */
+  private static final String CONTEXT_PREFIX = "airflow.ctx.";
   private static final String[] OPTION_VARIABLES = {"JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"};
 
   private final String folder;
@@ -82,7 +87,7 @@ public final class Job {
     }
     if (main != null && Modifier.isStatic(main.getModifiers()) && main.getReturnType() == void.class) {
       main.setAccessible(true);
-    } else if (Runtime.version().feature() >= 21 && hasAnyMain(mainClass)) {
+    } else if (Double.parseDouble(System.getProperty("java.specification.version")) >= 21 && hasAnyMain(mainClass)) {
       needsNewJvm = true; // Newer Javas have further forms of main.
     } else {
       fail("Main method not found in class " + name + ": define public static void main(String[] args)");
@@ -177,22 +182,24 @@ public final class Job {
 
   /** An agent or a log manager has started already, and may have read any property. */
   private static boolean anyIsReadAtBoot(List<String> properties) throws IOException {
+    boolean onlyContext = true;
     for (String property : properties) {
+      onlyContext &= property.startsWith(CONTEXT_PREFIX);
       if (startsWithAny(property, BOOT_PROPERTIES) || System.getProperty(property.split("=", 2)[0]) != null) {
         return true;
       }
     }
-    if (properties.isEmpty()) {
+    if (onlyContext) {
       return false;
     }
     StringBuilder options = new StringBuilder();
     try (FileInputStream command = new FileInputStream("/proc/self/cmdline")) {
-      options.append(new String(command.readAllBytes(), ISO_8859_1).replace('\0', ' '));
+      options.append(new String(Streams.readAll(command), ISO_8859_1).replace('\0', ' '));
     }
     for (String name : OPTION_VARIABLES) {
       options.append(' ').append(System.getenv(name));
     }
-    for (String sign : List.of("-javaagent", "-agent", " @", "VMOptionsFile", "jmxremote", "system.class.loader")) {
+    for (String sign : EARLY_READERS) {
       if (options.indexOf(sign) >= 0) {
         return true;
       }

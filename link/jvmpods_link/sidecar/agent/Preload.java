@@ -3,6 +3,7 @@ package dev.jvmpods;
 import java.io.File;
 import java.io.IOException;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Enumeration;
 import java.util.List;
 import java.util.zip.ZipEntry;
@@ -26,7 +27,7 @@ final class Preload {
     "com.fasterxml.jackson.datatype.jsr310.",
   };
   private static final List<String> MESSAGES =
-      List.of("StartupDetails", "SucceedTask", "SetXCom", "XComResult", "VariableResult", "ConnectionResult");
+      Arrays.asList("StartupDetails", "SucceedTask", "SetXCom", "XComResult", "VariableResult", "ConnectionResult");
   private static final int REHEARSALS = 3;
   private static final String SUFFIX = ".class";
 

@@ -1,0 +1,88 @@
+"""Which program a job runs: a `main` from JARs, a command, or its image's own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from structlog.typing import FilteringBoundLogger
+
+from jvmpods import remote
+from jvmpods.arguments import as_text
+from jvmpods.job import Job
+from jvmpods_api.models import JobKind
+from jvmpods_api.reasons import LaunchError, Reason
+from jvmpods_coordinator.config.kwargs import Kwargs
+from jvmpods_coordinator.config.layering import ResolvedConfig
+from jvmpods_coordinator.jars.describe import JavaCommand
+from jvmpods_coordinator.jars.entries import classpath_command, configured_classpath, jar_command
+
+_NO_JARS = JavaCommand([], [], "", None, {}, job=JobKind.COMMAND)
+
+
+class Program(NamedTuple):
+    config: ResolvedConfig
+    """With the digest of an image whose own command was read."""
+    java: JavaCommand
+    command: list[str]
+    """Empty for a `main`."""
+    args: list[str]
+
+
+def find_program(
+    job: Job, kwargs: Kwargs, config: ResolvedConfig, warn: Callable[[str], object], log: FilteringBoundLogger
+) -> Program:
+    settings, args = config.settings, list(map(as_text, job.args or ()))
+    if job.command is not None:
+        program = Program(config, _NO_JARS, list(map(as_text, job.command)), args)
+    elif job.jar or job.main_class or settings.classpath or settings.main_class:
+        program = Program(config, _java_command(job, kwargs, config, warn, log), [], args)
+    else:
+        from jvmpods.image import own_command  # Late, since only it needs the registry's library.
+
+        pinned, words = own_command(config, args or None, job.registry_conn_id, log)
+        program = Program(pinned, _NO_JARS, words, [])
+    _warn_of_unused(job, program, warn)
+    java = program.java._replace(working_dir=job.working_dir, content_paths=tuple(job.file_contents or ()))
+    return program._replace(java=java)
+
+
+def _java_command(
+    job: Job, kwargs: Kwargs, config: ResolvedConfig, warn: Callable[[str], object], log: FilteringBoundLogger
+) -> JavaCommand:
+    entries = [
+        remote.fetch(entry, job.jar_conn_id, log) if remote.is_address(entry) else entry
+        for entry in _entries(job)
+    ]
+    if job.jar is not None:
+        return jar_command(entries[0], job.dag_folder, warn)
+    if not (main_class := job.main_class or config.settings.main_class):
+        message = (
+            "A `classpath` is set below the operator's arguments, so the image's own command is not run. "
+            "Give `main_class` or `command`, or set `classpath: []` for this task in an override."
+        )
+        raise LaunchError(Reason.INVALID_CONFIG, message)
+    if not (entries or config.settings.classpath):
+        message = "main_class needs a `classpath`. Give it as an argument, or in the bundle's jvmpods.yaml."
+        raise LaunchError(Reason.INVALID_CONFIG, message)
+    entries = entries or configured_classpath(config, list(map(Path, kwargs.jars_root)))
+    return classpath_command(entries, job.dag_folder, main_class)
+
+
+def _entries(job: Job) -> list[str]:
+    given = job.jar or job.classpath or []
+    return given if isinstance(given, list) else [given]
+
+
+def _warn_of_unused(job: Job, program: Program, warn: Callable[[str], object]) -> None:
+    """No error, since `default_args` may give these to tasks of every kind."""
+    if job.jar_conn_id and not any(map(remote.is_address, _entries(job))):
+        warn("`jar_conn_id` is not used, since neither `jar` nor `classpath` has an address.")
+    if job.registry_conn_id and (job.command or not program.command):
+        warn(
+            "`registry_conn_id` is not used, since it only reads an image's own command. The pod pulls its "
+            "image with the imagePullSecrets of `pod_template` or of its service account."
+        )
+    if program.command and "java_executable" in job.pod_kwargs:
+        warn("`java_executable` is not used, since a command finds its own Java. Set JAVA_HOME in `env`.")
