@@ -17,6 +17,8 @@ VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
 
 MAX_JARS = 1000
+MAX_TREES = 200
+MAX_CONTENT_PATHS = 200
 MAX_SECONDS = 366 * 24 * 3600
 DEFAULT_GRACE_SECONDS = 30
 
@@ -109,9 +111,9 @@ class PodRecipe(SpecModel):
     jar_volumes: list[JarVolume] = []
     files: dict[str, str] = {}
     """Text files for the task container, by absolute path."""
-    trees: list[Tree] = []
+    trees: list[Tree] = Field(default=[], max_length=MAX_TREES)
     """In the order in which they are unpacked."""
-    content_paths: list[str] = []
+    content_paths: list[str] = Field(default=[], max_length=MAX_CONTENT_PATHS)
     """The absolute paths of the files whose text a job's worker sends."""
     working_dir: str | None = None
     """The absolute path of the folder in which the program starts, if that is not the container's."""
@@ -151,6 +153,15 @@ class PodRecipe(SpecModel):
     @property
     def sent_jars(self) -> list[Jar]:
         return [jar for jar in self.jars if jar.sent]
+
+    @property
+    def sent(self) -> list[Jar | Tree]:
+        """All that goes through the operator's cache, in the order in which a pod fetches it."""
+        return [*self.sent_jars, *self.trees]
+
+    @property
+    def sent_bytes(self) -> int:
+        return sum(each.size for each in self.sent)
 
 
 class Purpose(StrEnum):

@@ -10,6 +10,8 @@ from jvmpods_api.models import GROUP, Instance
 
 TASK_CONTAINER = "task"
 SIDECAR_CONTAINER = "sidecar"
+FILES_CONTAINER = "jvmpods-files"
+"""An init container of ours that has the task container's image and user."""
 
 ROLE_LABEL = f"{GROUP}/role"
 """On every pod of ours: `idle`, `busy`, or `archive` on one that only makes a class-data archive."""

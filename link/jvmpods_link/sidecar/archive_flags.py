@@ -25,6 +25,19 @@ class ArchiveFacts(NamedTuple):
     """`size time time type:path` for each entry of the classpath that was not sent, and each of `linked`."""
     linked: Sequence[str] = ()
     """The paths that manifests name, including those that do not exist."""
+    trees: Sequence[str] = ()
+    """Their paths. The recipe fixes every byte in them, until the pod's one task begins."""
+
+    def in_tree(self, path: str) -> bool:
+        return any(f"{os.path.normpath(path)}/".startswith(f"{tree}/") for tree in self.trees)
+
+    def lasting(self, line: str) -> str:
+        """That line of `jars`, without what differs in each pod that unpacks a Tree."""
+        *numbers, name = line.split(" ", 3)
+        kind, _, path = name.partition(":")
+        if not self.in_tree(path):
+            return line
+        return name if kind == "directory" else " ".join([*numbers[:2], name])
 
 
 class ArchiveFlags:
@@ -39,15 +52,17 @@ class ArchiveFlags:
         layers = [part for part in root.split(",") if part.startswith("lowerdir")]
         self.image_stamp = _hash(found.base_archive, *layers)
         """Equal for two containers of one node only if they have the same layers."""
-        self.inputs = _hash(os.uname().machine, *self._options, *found.jars, *found.linked)
+        self.inputs = _hash(os.uname().machine, *self._options, *map(found.lasting, found.jars), *found.linked)
         """What an archive depends on besides the recipe and the image's digest."""
 
     def suit(self, facts: Facts, options: list[str]) -> bool:
         """Whether that JVM can have the archive. A job's own variables may rule it out."""
         names = {line.split(" ", 3)[-1] for line in self._found.jars}
-        # The JVM archives nothing that comes after a folder of classes, and we would miss a change in it.
-        entries = [*self._recipe.classpath.split(":"), *self._found.linked]
-        folders = any(f"directory:{entry}" in names for entry in entries)
+        # The JVM archives nothing that comes after a folder, and we would miss a change in one of no Tree.
+        entries = self._recipe.classpath.split(":")
+        while entries and f"directory:{entries[-1]}" in names and self._found.in_tree(entries[-1]):
+            entries.pop()
+        folders = any(f"directory:{entry}" in names for entry in [*entries, *self._found.linked])
         return (
             self._version >= _OLDEST_JAVA
             and facts.java_home == self._facts.java_home

@@ -11,13 +11,14 @@ import time
 from jvmpods_link.protocol.class_list import CLASS_LIST_PATH, LINKED_PATHS_PATH
 from jvmpods_link.protocol.constants import ARCHIVE_HEADER, ARCHIVE_PATH, RUN_DIR, TERMINATION_LOG, Role
 from jvmpods_link.sidecar.archive_flags import ArchiveFlags
-from jvmpods_link.sidecar.class_archive import FAULTS, describe, runtime_headers
+from jvmpods_link.sidecar.class_archive import FAULTS, describe, runtime_headers, tree_paths
 from jvmpods_link.sidecar.command import Command, Facts, all_options
 from jvmpods_link.sidecar.container import Container
 from jvmpods_link.sidecar.fifos import make_fifo
 from jvmpods_link.sidecar.jars import Jar, sent_entries
 from jvmpods_link.sidecar.preparation import NotPrepared, prepare
 from jvmpods_link.sidecar.settings import Settings
+from jvmpods_link.sidecar.trees import Files
 from jvmpods_link.sidecar.trust import read_ca, read_token
 from jvmpods_link.sidecar.waiting import Steps
 from jvmpods_link.transport import transfer
@@ -53,10 +54,14 @@ def make_archive(settings: Settings, jars: list[Jar]) -> None:
 async def _make(settings: Settings, jars: list[Jar], container: Container, address: RelayAddress) -> None:
     prepare(jars, address)
     recipe, env = await container.introduce(settings)
+    if settings["files"]:
+        files = Files(settings["files"], container.entrypoint, RUN_DIR)
+        files.fetch(address)
+        await files.place()
     facts = await container.facts(recipe, env)
 
     async def flags_for(linked: list[str]) -> ArchiveFlags:
-        return await describe(container, recipe, facts, sent_entries(jars), linked)
+        return await describe(container, recipe, facts, sent_entries(jars), linked, tree_paths(settings))
 
     async def linked_paths() -> list[str]:
         await _run(container, facts, flags.linked_paths_finder())

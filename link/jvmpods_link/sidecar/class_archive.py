@@ -44,6 +44,7 @@ class ClassArchive:
         self.used = self._recording = False
         """Of the latest JVM."""
         self._mode, self._linked = settings["classArchive"], settings["linkedPaths"]
+        self._trees = tree_paths(settings)
         self._container, self._address, self._poller = container, address, poller
         self._flags: ArchiveFlags | None = None
         self._describe: Callable[[], Awaitable[ArchiveFlags]] | None = None
@@ -54,7 +55,7 @@ class ClassArchive:
     async def request(self, recipe: Recipe, facts: Facts, sent: list[str]) -> None:
         if self._mode is None or facts.java_home is None:
             return
-        self._describe = lambda: describe(self._container, recipe, facts, sent, self._linked)
+        self._describe = lambda: describe(self._container, recipe, facts, sent, self._linked, self._trees)
         flags = await self._describe()
         if not flags.suit(facts, all_options(recipe, facts)):
             return
@@ -116,7 +117,7 @@ class ClassArchive:
 
 
 async def describe(
-    container: Container, recipe: Recipe, facts: Facts, sent: list[str], linked: list[str]
+    container: Container, recipe: Recipe, facts: Facts, sent: list[str], linked: list[str], trees: list[str]
 ) -> ArchiveFlags:
     """`sent` are JARs whose times differ in each pod, and whose hashes are in the recipe."""
     ask, java_home = container.entrypoint.ask, facts.java_home
@@ -125,8 +126,13 @@ async def describe(
     jars = ask("stat", "-Lc", "%s %Y %Z %F:%n", "--", *paths, *linked)
     base = ask("stat", "-Lc", "%i %Z", f"{java_home}/lib/server/classes.jsa")
     release, mounts = (await container.read([f"{java_home}/release", "/proc/self/mountinfo"])).values()
-    found = ArchiveFacts(release, mounts, decode(await base), decode(await jars).splitlines(), linked)
+    listed = decode(await jars).splitlines()
+    found = ArchiveFacts(release, mounts, decode(await base), listed, linked, trees)
     return ArchiveFlags(recipe, facts, found)
+
+
+def tree_paths(settings: Settings) -> list[str]:
+    return [tree["path"] for tree in settings["files"].get("trees", [])]
 
 
 def runtime_headers(flags: ArchiveFlags) -> dict[str, str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+from typing import NamedTuple
 
 from jvmpods_link.protocol.constants import Cause
 from jvmpods_link.sidecar.jars import Jar, first_mismatch, fix_time
@@ -21,9 +22,15 @@ class NotPrepared(Exception):
         self.cause = cause
 
 
+class Download(NamedTuple):
+    sha256: str
+    path: str
+    name: str
+    """For an error."""
+
+
 def prepare(jars: list[Jar], address: RelayAddress) -> None:
-    if sent := [jar for jar in jars if "sha256" in jar]:
-        _fetch_all(sent, address)
+    fetch_all([Download(jar["sha256"], jar["path"], jar["path"]) for jar in jars if "sha256" in jar], address)
     deadline = time.monotonic() + _SYNC_TIMEOUT
     while mismatch := first_mismatch(jars):
         if time.monotonic() >= deadline:
@@ -31,21 +38,21 @@ def prepare(jars: list[Jar], address: RelayAddress) -> None:
         time.sleep(_PAUSE)
 
 
-def _fetch_all(jars: list[Jar], address: RelayAddress) -> None:
+def fetch_all(files: list[Download], address: RelayAddress) -> None:
     # In the order in which the worker sends them.
-    remaining = iter(jars)
+    remaining = iter(files)
     errors: list[Exception] = []
 
     def work() -> None:
         try:
             with Client(address) as client:
-                for jar in remaining:
-                    _fetch(client, jar, errors)
+                for file in remaining:
+                    _fetch(client, file, errors)
         except Exception as error:
             errors.append(error)
 
     # Not a ThreadPoolExecutor: its threads would keep a dismissed sidecar from exiting.
-    threads = [threading.Thread(target=work, daemon=True) for _ in jars[:PARALLEL_TRANSFERS]]
+    threads = [threading.Thread(target=work, daemon=True) for _ in files[:PARALLEL_TRANSFERS]]
     for thread in threads:
         thread.start()
     for thread in threads:
@@ -54,15 +61,15 @@ def _fetch_all(jars: list[Jar], address: RelayAddress) -> None:
         raise errors[0]
 
 
-def _fetch(client: Client, jar: Jar, errors: list[Exception]) -> None:
+def _fetch(client: Client, file: Download, errors: list[Exception]) -> None:
     """Network faults are waited out: the operator ends the pod at the launch's deadline."""
     while not errors:
         try:
-            download(client, jar["sha256"], jar["path"])
+            download(client, file.sha256, file.path)
         except FileError as error:
-            raise NotPrepared(Cause.JAR_TRANSFER, f"Cannot store {jar['path']}: {error}") from None
+            raise NotPrepared(Cause.JAR_TRANSFER, f"Cannot store {file.name}: {error}") from None
         except OSError:
             time.sleep(_PAUSE)
         else:
-            fix_time(jar["path"])
+            fix_time(file.path)
             return

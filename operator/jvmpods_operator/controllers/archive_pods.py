@@ -93,7 +93,7 @@ class ArchivePodController:
         body = build_archive_pod(order.recipe, context.settings.pods, order.pod_name, order.lister.node or "")
         problem = str(context.check_pod(body, namespace) or "")
         if context.jars.missing(namespace, order.recipe):
-            problem = "its JARs have left the cache"
+            problem = "its JARs or files have left the cache"
         order.started = True
         try:
             if not problem:

@@ -229,7 +229,7 @@ class PoolController:
             return Diagnosis(Reason.POOL_GIVING_WAY, "Tasks are waiting for quota, so idle pods are deleted.")
         if pool.spec and self._context.jars.missing(pool.namespace, pool.spec.pod):
             return Diagnosis(
-                Reason.JARS_NOT_CACHED, "The next task, or `jvmpods warm`, brings this pool's JARs."
+                Reason.JARS_NOT_CACHED, "The next task, or `jvmpods warm`, brings this pool's JARs and files."
             )
         if pool.spec and (unproven := memory.script.blocks(pool.spec.pod)):
             return unproven

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from jvmpods_api import names
 from jvmpods_api.kube.quantity import parse_quantity
-from jvmpods_api.models import PodRecipe
+from jvmpods_api.models import JobKind, PodRecipe
 from jvmpods_api.pod.template import task_container
 from jvmpods_operator.objects import Pod
 
@@ -12,8 +12,10 @@ _SPARE_DISK = 2**30
 
 
 def can_have_archive(recipe: PodRecipe) -> bool:
-    # An `entrypoint` may choose another JVM, or an archive of its own, where we cannot see it.
-    return recipe.class_archive is not False and not recipe.entrypoint and _has_spare_disk(recipe)
+    # These may choose another JVM, or an archive of their own, where we cannot see it.
+    if recipe.entrypoint or recipe.job is JobKind.COMMAND:
+        return False
+    return recipe.class_archive is not False and _has_spare_disk(recipe)
 
 
 def makes_archive(pod: Pod) -> bool:
@@ -27,6 +29,6 @@ def _has_spare_disk(recipe: PodRecipe) -> bool:
         sizes = [(resources.get(kind) or {}).get("ephemeral-storage") for kind in ("limits", "requests")]
         if (size := sizes[0] or sizes[1]) is None:
             return True
-        return parse_quantity(str(size)) >= _SPARE_DISK + sum(jar.size for jar in recipe.sent_jars)
+        return parse_quantity(str(size)) >= _SPARE_DISK + recipe.sent_bytes
     except (AttributeError, ValueError):
         return False  # The API server will say what is wrong with the template.

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from jvmpods_api.models import Json, PodRecipe
+from jvmpods_api.names import FILES_CONTAINER
 from jvmpods_api.pod.build import build_pod
 from jvmpods_api.pod.template import RESERVED_PREFIX, TemplateError, containers, is_reserved_container
 from jvmpods_api.reasons import Diagnosis, Reason
@@ -33,7 +34,7 @@ def check_recipe(recipe: PodRecipe, namespace: str, settings: Settings) -> Diagn
         return Diagnosis(Reason.INVALID_SPEC, f"The pod template is not valid: {error}.")
     except _SHAPE_ERRORS as error:
         return _wrong_shape(error)
-    return check_pod(pod, namespace, settings) or _check_sent_jars(recipe, settings)
+    return check_pod(pod, namespace, settings) or _check_sent(recipe, settings)
 
 
 def check_pod(pod: Json, namespace: str, settings: Settings) -> Diagnosis | None:
@@ -64,19 +65,17 @@ def _wrong_shape(error: Exception) -> Diagnosis:
     return Diagnosis(Reason.INVALID_SPEC, f"A field of the pod template has the wrong shape: {error!r}.")
 
 
-def _check_sent_jars(recipe: PodRecipe, settings: Settings) -> Diagnosis | None:
+def _check_sent(recipe: PodRecipe, settings: Settings) -> Diagnosis | None:
     if any(jar.sha256 is None for jar in recipe.sent_jars):
         return Diagnosis(Reason.INVALID_SPEC, "Each JAR needs either a volume or a sha256.")
-    size, limit = (
-        sum(jar.size for jar in recipe.sent_jars),
-        min(settings.max_bundle_size, settings.jar_cache_size),
-    )
+    size, limit = recipe.sent_bytes, min(settings.max_bundle_size, settings.jar_cache_size)
     if size <= limit:
         return None
+    what, how = ("JARs and files", " or `pod_template`") if recipe.trees else ("JARs", "")
     return Diagnosis(
         Reason.BUNDLE_TOO_LARGE,
-        f"The JARs to send have {size:,} bytes, and the limit is {limit:,}. Put them on a volume with "
-        "`jar_volumes`, or raise the chart's values jars.maxBundleSize and jars.cacheSize.",
+        f"The {what} to send have {size:,} bytes, and the limit is {limit:,}. Put them on a volume with "
+        f"`jar_volumes`{how}, or raise the chart's values jars.maxBundleSize and jars.cacheSize.",
     )
 
 
@@ -129,7 +128,8 @@ def _has_users_source(volume: Json) -> bool:
 def _sidecar_faults(pod: Json) -> Iterator[str]:
     """Our containers inherit from the pod's security context whatever they do not set themselves."""
     for container in containers(pod):
-        if not is_reserved_container(container["name"]):
+        # The one for files has the task's own user, and nothing of the sidecar's.
+        if not is_reserved_container(container["name"]) or container["name"] == FILES_CONTAINER:
             continue
         context = pod_security.effective_context(pod, container)
         faults = list(pod_security.context_privileges(context))

@@ -1,5 +1,7 @@
 """Sent JARs, by namespace and SHA-256, so that each leaves its worker once. Losing it costs an upload.
 
+The archive of a Tree is one more JAR to it.
+
 A worker is asked once for what the cache lacked when it connected. After that it is asked only for a JAR
 that a pod is waiting for, or tasks whose JARs do not fit together would evict each other's without end.
 """
@@ -65,7 +67,7 @@ class JarCache:
         return self._touch((namespace, digest))
 
     def missing(self, namespace: str, recipe: PodRecipe) -> list[str]:
-        digests = dict.fromkeys(jar.sha256 for jar in recipe.sent_jars if jar.sha256)
+        digests = dict.fromkeys(each.sha256 for each in recipe.sent if each.sha256)
         return [digest for digest in digests if not self.has(namespace, digest)]
 
     def assign(self, namespace: str, recipe: PodRecipe, worker: Connection) -> list[str]:

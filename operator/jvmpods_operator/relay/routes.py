@@ -10,7 +10,7 @@ from aiohttp import WSMessage, WSMsgType, web
 from aiohttp.typedefs import Handler
 from pydantic import ValidationError
 
-from jvmpods_api.models import Jar, PodRecipe
+from jvmpods_api.models import Jar, PodRecipe, Tree
 from jvmpods_link.protocol.constants import DUMP_PATH, JARS_PATH, LINK_PATH, Role
 from jvmpods_link.protocol.messages import MAX_FRAME, Kind, ProtocolError, Report, decode, kind_of
 from jvmpods_operator.kube.cache import Cache
@@ -140,8 +140,8 @@ class Routes:
             self._links.update_worker(task)
 
 
-def _listed_jar(recipe: PodRecipe | None, digest: str) -> Jar:
-    for jar in recipe.sent_jars if recipe else []:
+def _listed_jar(recipe: PodRecipe | None, digest: str) -> Jar | Tree:
+    for jar in recipe.sent if recipe else []:
         if jar.sha256 == digest:
             return jar
     raise Denied(403, "jar", "that JAR is not in the caller's own spec")
