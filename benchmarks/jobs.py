@@ -80,9 +80,6 @@ class _Jobs(Runner):
                 raise RuntimeError(f"The worker uploaded {uploaded:,.0f} bytes instead of {expected:,}")
             part.add(name, self._duration(run, "job"))
 
-    def _uploaded(self) -> float:
-        return self._release.metrics()["jvmpods_jar_upload_bytes_total"]
-
 
 def _check_totals(run: DagRun) -> None:
     totals = run.xcom("job")

@@ -39,6 +39,15 @@ TIMED = {
             "bash": "`BashOperator`",
         },
     ),
+    "tree": (
+        "Until a warm job's first line",
+        {
+            "jar": "One JAR",
+            "unchanged": "With 5,000 unchanged files",
+            "copied": "With those files from a new checkout",
+        },
+    ),
+    "file_count": ("The same, cold", {"few": "With 2,000 new files", "many": "With 20,000 new files"}),
 }
 """By part: its title, and its contenders' labels."""
 # Each row's title and part, our contender and the other.

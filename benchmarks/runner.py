@@ -42,6 +42,9 @@ def check_start(run: DagRun, task_id: str, kind: str) -> None:
 
 
 class Runner:
+    warm_pods = POOL_SIZE
+    """In all pools together."""
+
     def __init__(self, release: Release, airflow: Airflow) -> None:
         self._release = release
         self._airflow = airflow
@@ -106,9 +109,12 @@ class Runner:
             pods = self._release.task_pods()
             states = [(pod["metadata"]["labels"]["jvmpods.dev/role"], pod["status"]["phase"]) for pod in pods]
             ready = sum(pool.get("status", {}).get("ready", 0) for pool in self._release.pools())
-            return ready == POOL_SIZE and states == [("idle", "Running")] * POOL_SIZE
+            return ready == self.warm_pods and states == [("idle", "Running")] * self.warm_pods
 
         wait_for(quiet, "the pool to be full", 60)
+
+    def _uploaded(self) -> float:
+        return self._release.metrics()["jvmpods_jar_upload_bytes_total"]
 
     def _duration(self, run: DagRun, task_id: str) -> float:
         return self._durations()[run.task_instance(task_id)["id"]]

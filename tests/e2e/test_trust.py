@@ -57,13 +57,14 @@ def test_secrets_reach_no_object_event_pod_log_or_command_line(site):
     assert secret_hash not in [hashlib.sha256(word.encode()).hexdigest() for word in visible]
 
 
-def test_settings_stand_in_the_jvm_task_and_the_pod_but_what_the_jvm_prints_does_not(site, tmp_path):
+def test_settings_stand_in_the_jvm_task_and_the_pod_but_files_and_output_do_not(site, tmp_path):
     (tmp_path / "file").write_text("in-files")
     kwargs = {"env": {"A": "in-env"}, "files": [str(tmp_path / "file")]}
     task = site.start(jvm_args=["-Da=in-args", steps.exit_at_boot(3)], **kwargs).wait()
     (stored,) = site.jvm_tasks_of(task)
     for found in (stored, site.pods_of(task)[0]):
-        assert all(text in json.dumps(found) for text in ("in-env", "in-files", "in-args"))
+        assert all(text in json.dumps(found) for text in ("in-env", "in-args"))
+        assert "in-files" not in json.dumps(found)
         assert "probe: exiting at boot" not in json.dumps(found)
 
 

@@ -15,6 +15,9 @@ AT_THE_LIMITS = {
     "call": {"local": 100, "pod": 140},
     "xcom": {"local": 100, "pod": 140},
     "task": {"pod_operator": 100, "warm": 15, "cold": 15},
+    "tree": {"jar": 100, "unchanged": 300, "copied": 300},
+    "file_count": {"few": 100, "many": 1000},
+    "file_size": {"small": 100, "large": 110},
     "memory": {"tasks": 3000, "kib_per_task": 400, "peak_mib": 1024, "limit_mib": 1024},
 }
 
@@ -45,6 +48,10 @@ def test_a_run_at_the_limits_passes(path):
     [
         *((part, name) for part in ("start", "task") for name in ("warm", "cold")),
         *((part, "pod") for part in ("burst", "call", "xcom")),
+        ("tree", "unchanged"),
+        ("tree", "copied"),
+        ("file_count", "many"),
+        ("file_size", "large"),
         ("memory", "kib_per_task"),
         ("memory", "peak_mib"),
     ],

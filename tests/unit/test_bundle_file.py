@@ -6,9 +6,12 @@ import jsonschema
 import pytest
 import yaml
 
-from devenv.rendered import env, task
+from devenv.rendered import env
 from devenv.tools import ROOT
 from jvmpods_coordinator.config import bundle_file, bundle_schema
+from jvmpods_coordinator.config.kwargs import Kwargs
+from jvmpods_coordinator.config.layering import MatchContext, resolve_config
+from jvmpods_coordinator.files.placement import place_files
 from tests.chart.test_docs import blocks, page
 
 SCHEMA = json.loads((ROOT / "docs/jvmpods.schema.json").read_text())
@@ -111,12 +114,21 @@ def test_the_file_itself_must_be_in_the_bundle_and_have_its_name(run, write, tmp
 
 def test_its_paths_start_from_the_bundle(render, write):
     write("spec: {nodeSelector: {disk: ssd}}", "k8s/pod.yaml")
-    write("a = 1", "conf/app.conf")
-    write("pod_template: k8s/pod.yaml\nfiles: ./conf/app.conf")
+    write("pod_template: k8s/pod.yaml")
     pod = render({}, *BUNDLE)
     assert pod["spec"]["nodeSelector"] == {"disk": "ssd"}
-    assert "/dag-bundle/conf/app.conf" in [mount["mountPath"] for mount in task(pod)["volumeMounts"]]
-    assert "a = 1" in pod["metadata"]["annotations"].values()
+
+
+@pytest.mark.parametrize(
+    ("files", "path"),
+    [("./conf/app.conf", "/dag-bundle/conf/app.conf"), ("['*/*.conf']", "/dag-bundle/conf/app.conf"), ("{conf: /etc/app}", "/etc/app/app.conf")],
+)
+def test_so_do_its_files(write, files, path):
+    write("a = 1", "conf/app.conf")
+    root = write(f"files: {files}").parent
+    config = resolve_config(Kwargs(image="java:21"), MatchContext(), bundle_root=root, dag_folder=root / "team")
+    placed = place_files(config, None, ())
+    assert (placed.text(path), placed.working_dir) == ("a = 1", None)
 
 
 def test_it_may_name_an_account_and_a_secret(render, write):

@@ -8,15 +8,15 @@ import pytest
 
 from jvmpods_api.reasons import LaunchError
 from jvmpods_coordinator.config import bundle_file
-from jvmpods_coordinator.config.files import read_files
 from jvmpods_coordinator.config.kwargs import Kwargs
 from jvmpods_coordinator.config.layering import MatchContext, resolve_config
+from jvmpods_coordinator.files.placement import place_files
 
 
 def failure(root):
     """SDK tasks, parses and jobs all get their settings this way."""
     with pytest.raises(LaunchError) as raised:
-        read_files(resolve_config(Kwargs(image="java:21"), MatchContext(), bundle_root=root).files)
+        place_files(resolve_config(Kwargs(image="java:21"), MatchContext(), bundle_root=root), None, ())
     return raised.value.diagnosis
 
 
@@ -38,7 +38,8 @@ def test_a_link_whose_file_is_not_there_yet(tmp_path):
         (os, "lstat", "jvmpods.yaml", errno.EACCES),
         (builtins, "open", "jvmpods.yaml", errno.EIO),
         (builtins, "open", "pod.yaml", errno.EIO),
-        (builtins, "open", "app.conf", errno.ESTALE),
+        (os, "stat", "app.conf", errno.ESTALE),
+        (os, "open", "app.conf", errno.ESTALE),
     ],
 )
 def test_a_volume_that_fails(tmp_path, monkeypatch, module, call, name, number):

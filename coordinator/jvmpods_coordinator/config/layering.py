@@ -113,7 +113,7 @@ def _matches(match: Match, match_context: MatchContext) -> bool:
 
 def _check_images(template: Json) -> None:
     if not task_container(template).get("image"):
-        message = 'image is required. Name one with Java 8 or later, such as "eclipse-temurin:21-jre".'
+        message = 'image is required. Name one that has Java, such as "eclipse-temurin:21-jre".'
         raise LaunchError(Reason.INVALID_CONFIG, f"The kwargs are not valid: {message}")
     for container in containers(template):
         if not container.get("image"):

@@ -35,7 +35,7 @@ class Entry(NamedTuple):
     target: str = ""
     """Of a link: the name of another entry, which is never a link."""
     size: int = 0
-    executable: bool = False
+    mode: int = 0o755
     modified_ns: int = 0
     changed_ns: int = 0
     inode: int = 0
@@ -162,11 +162,10 @@ class _Listing:
                 heapq.heappush(self._links, (name, path, inside))
             elif kind == stat.S_IFREG:
                 times = found.st_mtime_ns, found.st_ctime_ns
-                executable = bool(found.st_mode & 0o111)
-                self._put(name, Entry(kind, path, "", found.st_size, executable, *times, found.st_ino))
+                self._put(name, Entry(kind, path, "", found.st_size, _mode(found), *times, found.st_ino))
             elif kind != stat.S_IFDIR:
                 raise invalid(f"{path} is a FIFO, a socket or a device, which cannot be sent. Leave it out.")
-            elif self._put(name, Entry(kind, path)):
+            elif self._put(name, Entry(kind, path, mode=_mode(found))):
                 prefix = f"{name}/" if name else ""
                 waiting += [
                     (prefix + child.name, child.path, child.stat(follow_symlinks=False))
@@ -193,6 +192,12 @@ class _Listing:
 
     def _in_pod(self, name: str) -> str:
         return f"{self._at}/{name}".rstrip("/")
+
+
+def _mode(found: os.stat_result) -> int:
+    """Little more than Git keeps, so that umasks do not matter. JMX and ssh demand a private file, though."""
+    mode = 0o755 if found.st_mode & 0o111 else 0o644
+    return mode if found.st_mode & 0o077 else mode & 0o700
 
 
 def _leaves(path: str, real: str, inside: str) -> LaunchError:

@@ -1,4 +1,4 @@
-"""Packs files into a Tree: a tar archive whose bytes depend only on names, contents and executable bits.
+"""Packs files into a Tree: a tar archive whose bytes depend only on names, contents and modes.
 
 The archive is never stored. It is made once to be hashed, and again only if the operator asks for it.
 """
@@ -21,8 +21,6 @@ from jvmpods_coordinator.files.listing import Entry, Member, changed, list_entri
 
 _BLOCK = 256 * 1024
 _TAR_BLOCK = 512
-_MODIFIED = 946_684_800
-"""The start of 2000. To Java, a time of 0 means that a file does not exist."""
 _COARSEST_CLOCK_NS = 2 * 10**9
 """A file that is written twice within this time may have the same times after both."""
 _ONLY_FILE = "file"
@@ -100,8 +98,7 @@ def _parts(entries: Mapping[str, Entry]) -> Iterator[bytes]:
         if not (name or is_file):
             continue
         header = tarfile.TarInfo(name or _ONLY_FILE)
-        header.type, header.size, header.mtime = types[entry.kind], entry.size, _MODIFIED
-        header.mode = 0o644 if is_file and not entry.executable else 0o755
+        header.type, header.size, header.mode = types[entry.kind], entry.size, entry.mode
         if entry.kind == stat.S_IFLNK:
             header.linkname = posixpath.relpath(f"/{entry.target}", posixpath.dirname(f"/{name}"))
         # This format takes a name's bytes as they are, whatever their length and encoding.

@@ -10,7 +10,8 @@ from pathlib import Path
 from posixpath import basename, dirname, isabs, join, normpath
 from typing import NamedTuple
 
-from jvmpods_api.pod.template import RESERVED_FOLDER, task_container
+from jvmpods_api.models import MAX_CONTENT_PATHS, MAX_TREES
+from jvmpods_api.pod.template import RESERVED_FOLDER, is_reserved_path, task_container
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.config import bundle_file
 from jvmpods_coordinator.config.documents import reason_for
@@ -29,13 +30,7 @@ from jvmpods_coordinator.files.listing import (
 )
 from jvmpods_coordinator.files.pack import Packed, pack_members
 from jvmpods_coordinator.files.pod_files import PodFiles
-from jvmpods_link.protocol.constants import NSCD_DIR, WORK_DIR, XCOM_DIR
-
-MAX_PLACES = 200
-"""Each is a mount."""
-
-_OURS = (RESERVED_FOLDER, XCOM_DIR, NSCD_DIR, NSCD_DIR.removeprefix("/var"))
-_THE_KERNELS = ("/dev", "/proc", "/sys")
+from jvmpods_link.protocol.constants import WORK_DIR
 
 
 class _Source(NamedTuple):
@@ -50,7 +45,7 @@ def place_files(config: ResolvedConfig, working_dir: str | None, content_paths: 
     source, given = _source(config), config.settings.files
     own_folder = task_container(config.template).get("workingDir")
     if working_dir and isabs(working_dir):
-        own_folder = _usable(working_dir, "`working_dir`", may_cover=False)
+        own_folder = _usable(working_dir, "`working_dir`")
     with config.origins.blaming("files"):
         pairs = _pairs(given, in_bundle_file=config.origins.confined_to("files") is not None)
         # Those that climb from the Dag's folder find the same folders above the working one.
@@ -59,7 +54,7 @@ def place_files(config: ResolvedConfig, working_dir: str | None, content_paths: 
     contents = [_in_pod(path, base, "`file_contents`") for path in content_paths]
     start = normpath(join(base, working_dir or "."))
     if working_dir and not isabs(working_dir):
-        start = _in_pod(working_dir, base, "`working_dir`", may_cover=False)
+        start = _in_pod(working_dir, base, "`working_dir`")
     in_work_dir = not own_folder and (
         bool(working_dir) or any(is_under(path, WORK_DIR) for path in (*members, *contents))
     )
@@ -135,7 +130,7 @@ def _expand(
     except OSError as error:
         raise _missing(entry, source, error) from None
     if pattern:
-        folder = _in_pod(destination, base, "`files`", may_cover=False)
+        folder = _in_pod(destination, base, "`files`")
         for name in names:
             in_pod = join(folder, name)
             yield join(path, name), in_pod if is_under(folder, WORK_DIR) else _usable(in_pod, "`files`")
@@ -152,24 +147,19 @@ def _missing(entry: str, source: _Source, error: OSError) -> LaunchError:
     return LaunchError(reason_for(error), shown(f"Cannot read {entry} of `files`: {error.strerror}. {cure}"))
 
 
-def _in_pod(path: str, base: str, what: str, *, may_cover: bool = True) -> str:
+def _in_pod(path: str, base: str, what: str) -> str:
     absolute = _plain(join(base, path))
     if isabs(path) or not is_under(base, WORK_DIR):
-        return _usable(absolute, what, may_cover=may_cover)
+        return _usable(absolute, what)
     if not is_under(absolute, WORK_DIR):
         raise invalid(f"{path} of {what} leads outside the pod's working folder. Give an absolute path.")
     return absolute
 
 
-def _usable(path: str, what: str, *, may_cover: bool = True) -> str:
-    """With `may_cover`, the path would hide what the pod has there."""
-    path = _plain(path)
-    for folder in (*_OURS, *_THE_KERNELS):
-        if is_under(path, folder) and (may_cover or folder == RESERVED_FOLDER):
-            owner = "jvmpods" if folder in _OURS else "the container's runtime"
-            raise invalid(f"{what} cannot use {path} in the pod: {owner} owns {folder}. Choose another path.")
-    if may_cover and path in ("/", "/tmp"):
-        raise invalid(f"{what} cannot replace all of {path} in the pod. Choose a path below it.")
+def _usable(path: str, what: str) -> str:
+    """`build_pod` refuses the other paths of ours, but cannot tell a user's from ours in this folder."""
+    if is_reserved_path(path := _plain(path)):
+        raise invalid(f"{what} cannot use {path} in the pod: jvmpods owns {RESERVED_FOLDER}. Choose another.")
     return path
 
 
@@ -187,10 +177,10 @@ def _pack(members: Mapping[str, Member], roots: list[str], base: str) -> list[Pa
             root = dirname(root)
         root = path if root == "/" else root
         groups.setdefault(root, []).append(members[path]._replace(name=path[len(root) + 1 :]))
-    if len(groups) > MAX_PLACES:
+    if len(groups) > MAX_TREES:
         raise LaunchError(
             Reason.BUNDLE_TOO_LARGE,
-            f"`files` go to {len(groups):,} separate paths in the pod, and the limit is {MAX_PLACES}. Name "
+            f"`files` go to {len(groups):,} separate paths in the pod, and the limit is {MAX_TREES}. Name "
             "their folder instead.",
         )
     packed, count, size = [], 0, 0
@@ -206,6 +196,8 @@ def _pack(members: Mapping[str, Member], roots: list[str], base: str) -> list[Pa
 
 def _check_contents(files: PodFiles, named: Mapping[str, str], base: str) -> None:
     """A text may replace a file that came in a folder, but not one that `files` names itself."""
+    if (count := len(files.content_paths)) > MAX_CONTENT_PATHS:
+        raise invalid(f"`file_contents` has {count:,} files, and the limit is {MAX_CONTENT_PATHS}. Use `files`.")
     taken = {_plain(join(base, path)): f"{entry} of `files`" for path, entry in named.items()}
     ours = "a text of `file_contents`"
     for path in files.content_paths:
