@@ -98,7 +98,8 @@ def _chosen_command(
 ) -> JavaCommand:
     settings = config.settings
     with config.origins.blaming("classpath"):
-        classpath = configured_classpath(config, roots) if settings.classpath else installed.find_jars(roots)
+        chosen = configured_classpath(config, roots, jars_only=True)
+        classpath = chosen or installed.find_jars(roots)
     if dag_jar:
         own = os.path.realpath(dag_jar)
         classpath = [own, *(entry for entry in classpath if os.path.realpath(entry) != own)]

@@ -1,1 +1,1 @@
-"""Describes the worker's JARs, and sends those that are on no volume."""
+"""Finds and describes a task's JARs, and sends those that are on no volume."""

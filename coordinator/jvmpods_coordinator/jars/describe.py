@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,14 +12,16 @@ from jvmpods_api.models import MAX_JARS, Jar, JarVolume, JobKind, digest
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator import disk_cache
 from jvmpods_coordinator.config.kwargs import JarVolumeKwargs
+from jvmpods_coordinator.files.pack import Packed
 from jvmpods_link.fingerprint import fingerprint
 
 IMAGE_PREFIX = "image:"
+FETCHED_PREFIX = "fetched:"
 _QUICK_TO_HASH = 256 * 1024
 
 
 class JavaCommand(NamedTuple):
-    """What would have run on the worker. An entry of the classpath may start with `IMAGE_PREFIX`."""
+    """What would have run on the worker. An entry of the classpath may have one of the two prefixes."""
 
     classpath: list[str]
     roots: list[Path]
@@ -33,6 +36,23 @@ class JavaCommand(NamedTuple):
     """As the user gave it."""
     content_paths: tuple[str, ...] = ()
     """The keys of `file_contents`, as the user gave them."""
+    dag_folder: Path | None = None
+
+
+class Fetched(NamedTuple):
+    """A JAR from an address. Nothing of the worker's own goes into its place in the pod."""
+
+    sha256: str
+    path: str
+    name: str
+
+    @property
+    def entry(self) -> str:
+        return FETCHED_PREFIX + ":".join(self)
+
+    @classmethod
+    def parse(cls, entry: str) -> Fetched:
+        return cls(*entry.removeprefix(FETCHED_PREFIX).split(":"))
 
 
 class Manifest(NamedTuple):
@@ -45,6 +65,8 @@ class JarSet(NamedTuple):
     volumes: list[JarVolume]
     to_send: dict[str, str]
     """The worker's path of each SHA-256."""
+    packed: Sequence[Packed] = ()
+    """What lies beside the JARs."""
 
     @property
     def sent_bytes(self) -> int:
@@ -63,6 +85,12 @@ def describe_jars(command: JavaCommand, given: list[JarVolumeKwargs]) -> JarSet:
         if entry.startswith(IMAGE_PREFIX):
             jars.append(Jar(path=entry.removeprefix(IMAGE_PREFIX), fingerprint="", size=0, in_image=True))
             continue
+        if entry.startswith(FETCHED_PREFIX):
+            sha256, opened, name = Fetched.parse(entry)
+            mark, size = fingerprint(opened), os.path.getsize(opened)
+            jars.append(Jar(path=f"{sha256[:12]}/{name}", fingerprint=mark, size=size, sha256=sha256))
+            to_send[sha256] = opened
+            continue
         path = Path(entry if command.keep_links else os.path.realpath(entry))
         try:
             mark, found = fingerprint(str(path)), path.stat()
@@ -70,7 +98,7 @@ def describe_jars(command: JavaCommand, given: list[JarVolumeKwargs]) -> JarSet:
                 name = str(path.relative_to(mounted[index]))
                 jars.append(Jar(path=_utf8(name), fingerprint=mark, size=found.st_size, volume=index))
                 continue
-            sha256 = _sha256(path, mark, found)
+            sha256 = sha256_of(path, mark, found)
         except OSError as error:
             message = f"Cannot read {entry} on the worker: {error.strerror}. Check the bundle's files."
             raise LaunchError(Reason.JAR_UNAVAILABLE, message) from None
@@ -117,7 +145,7 @@ def _sent_name(path: Path, roots: list[Path], position: int) -> str:
     return f"_{position}/{path.name}"
 
 
-def _sha256(path: Path, mark: str, found: os.stat_result) -> str:
+def sha256_of(path: Path, mark: str, found: os.stat_result) -> str:
     worth_keeping = found.st_size > _QUICK_TO_HASH
     key = f"sha256-{digest(str(path), mark, found.st_ino, found.st_ctime_ns)}"
     if worth_keeping and (known := disk_cache.recall(key)):
