@@ -36,7 +36,12 @@ def find_job(path: Path, dag_id: str | None, task_id: str | None) -> Any:
 
 
 def _unmapped(task: Any) -> Any:
-    given = {}
+    expanded = _expanded_names(task)
+    if unknown := sorted(expanded & {"jar", "classpath", "main_class"}):
+        message = f"The task expands {' and '.join(unknown)}, so only a run knows its pod."
+        raise LaunchError(Reason.INVALID_CONFIG, message)
+    # Every command has the same pod. Without one, the task would be taken to run its image's own.
+    given: dict[str, Any] = {"command": ["expanded"]} if "command" in expanded else {}
     if hasattr(task, "op_kwargs_expand_input"):
         # The function is not called, but Airflow checks that it could be.
         parameters = inspect.signature(task.python_callable).parameters.values()
@@ -49,3 +54,10 @@ def _unmapped(task: Any) -> Any:
     except ValueError as error:
         message = f"The task needs arguments that it expands, which only a run knows. {error}"
         raise LaunchError(Reason.INVALID_CONFIG, message) from None
+
+
+def _expanded_names(task: Any) -> set[str]:
+    """Those of `expand`, or of an `expand_kwargs` that is written out."""
+    value = task.expand_input.value
+    maps = value if isinstance(value, list) else [value]
+    return {name for each in maps if isinstance(each, dict) for name in each}

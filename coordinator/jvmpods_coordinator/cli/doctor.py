@@ -9,7 +9,7 @@ import click
 
 from jvmpods_api import __version__
 from jvmpods_api.kube.errors import ApiError
-from jvmpods_api.models import API_VERSION, GROUP, Purpose
+from jvmpods_api.models import API_VERSION, GROUP, JobKind, Purpose
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.airflow import version
 from jvmpods_coordinator.cli import source
@@ -90,6 +90,7 @@ class _Doctor:
         self._dry_run = self._load()
         self._source = self._dry_run.source
         self._ping = self._dry_run.request_without_jars(Purpose.PING, self._warnings.append)
+        self._said = set(self._warnings)
         for layer in read_layers(self._source.kwargs):
             for override in layer.overrides:
                 templates_of(override)
@@ -188,16 +189,29 @@ class _Doctor:
         return check_login(self._dry_run, request, self._deadline, self._warnings.append)
 
     def _jars(self) -> str:
+        warnings: list[str] = []
         try:
-            self._request = self._dry_run.request(Purpose.PROBE, lambda message: None)
+            self._request = self._dry_run.request(Purpose.PROBE, warnings.append)
         except NoBundle as lack:
             raise _Skip(lack.diagnosis.message) from None
         recipe = self._request.recipe
+        if recipe.job:
+            self._warnings += (warning for warning in warnings if warning not in self._said)
+        size = sum(tree.size for tree in recipe.trees)
+        files = f" Its files are sent as {size:,} bytes." if recipe.trees else ""
+        if recipe.job is JobKind.COMMAND:
+            return f"The job is a command, and has no JARs of its own.{files}"
         return (
-            f"{len(recipe.jars)} on the classpath, of which {len(recipe.sent_jars)} are sent. "
-            f"The main class is {recipe.main_class}, and the fingerprint {combined_fingerprint(recipe.jars)}."
+            f"{len(recipe.jars)} on the classpath, of which {len(recipe.sent_jars)} are sent. The main class "
+            f"is {recipe.main_class or 'in the manifest'}, and the fingerprint "
+            f"{combined_fingerprint(recipe.jars)}.{files}"
         )
 
     def _probe(self) -> str:
         status = self._dry_run.launch(self._request, self._deadline).status
+        recipe = self._request.recipe
+        if recipe.job is JobKind.COMMAND:
+            return f"Pod {status.pod_name} is ready for the command, which only a task looks for and runs."
+        if recipe.job and (recipe.content_paths or recipe.entrypoint):
+            return f"Pod {status.pod_name} found the JARs. This job's JVM starts only with its task."
         return f"Pod {status.pod_name} found the JARs, and its JVM connected in {status.boot_seconds} s."

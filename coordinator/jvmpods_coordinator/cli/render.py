@@ -34,7 +34,7 @@ def render(
     try:
         request = dry_run.request(Purpose.TASK)
     except LaunchError as failure:
-        named = (task["bundle_dir"] or task["jar"]) and not isinstance(failure, NoBundle)
+        named = (dry_run.job or task["bundle_dir"] or task["jar"]) and not isinstance(failure, NoBundle)
         if failure.diagnosis.reason is not Reason.JAR_UNAVAILABLE or named:
             raise
         warn(f"{failure.diagnosis.message} The pod is shown with a made-up JAR.")

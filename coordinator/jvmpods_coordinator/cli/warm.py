@@ -18,9 +18,9 @@ from jvmpods_coordinator.launch.wait import LaunchDeadline
 @task_options()
 @click.option("--timeout", type=click.FloatRange(1, 86400), default=300, show_default=True, help="Seconds.")
 def warm(kwargs_file: str | None, coordinator: str | None, timeout: float, **task: Any) -> Result:
-    """Fill a pool ahead of its first task, and wait until its JVMs are ready.
+    """Fill a pool ahead of its first task, and wait until its pods are ready.
 
-    Run it where a worker runs: a pool serves only tasks with the same JARs and Airflow settings.
+    Run it where a worker runs: a pool serves only tasks with the same JARs, files and Airflow settings.
     """
     dry_run = DryRun.of(kwargs_file, coordinator, **task)
     request = dry_run.request(Purpose.WARM)

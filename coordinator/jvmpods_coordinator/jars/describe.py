@@ -6,14 +6,16 @@ import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from jvmpods_api.models import MAX_JARS, Jar, JarVolume, JobKind, digest
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator import disk_cache
 from jvmpods_coordinator.config.kwargs import JarVolumeKwargs
-from jvmpods_coordinator.files.pack import Packed
 from jvmpods_link.fingerprint import fingerprint
+
+if TYPE_CHECKING:
+    from jvmpods_coordinator.files.pack import Packed
 
 IMAGE_PREFIX = "image:"
 FETCHED_PREFIX = "fetched:"
@@ -36,7 +38,6 @@ class JavaCommand(NamedTuple):
     """As the user gave it."""
     content_paths: tuple[str, ...] = ()
     """The keys of `file_contents`, as the user gave them."""
-    dag_folder: Path | None = None
 
 
 class Fetched(NamedTuple):

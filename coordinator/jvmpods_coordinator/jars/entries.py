@@ -20,7 +20,7 @@ _PLACES = "For a path in the pod, put image: before it."
 def classpath_command(entries: Iterable[str], folder: Path, main_class: str) -> JavaCommand:
     """As `java -cp`. Relative entries start from `folder`."""
     classpath = expand(entries, folder)
-    return JavaCommand(classpath, [], main_class, None, {}, job=JobKind.CLASSPATH, dag_folder=folder)
+    return JavaCommand(classpath, [], main_class, None, {}, job=JobKind.CLASSPATH)
 
 
 def jar_command(entry: str, folder: Path) -> JavaCommand:
@@ -35,7 +35,7 @@ def jar_command(entry: str, folder: Path) -> JavaCommand:
         what = "a folder. For that, use classpath with main_class" if jar.is_dir() else "not on the worker"
         raise _invalid(f"The jar {jar} is {what}. A relative path starts from {folder}. {_PLACES}")
     main_class = _main_class(jar, str(jar))
-    return JavaCommand([str(jar)], [], main_class, None, {}, job=JobKind.JAR, keep_links=True, dag_folder=folder)
+    return JavaCommand([str(jar)], [], main_class, None, {}, job=JobKind.JAR, keep_links=True)
 
 
 def expand(entries: Iterable[str], folder: Path, *, jars_only: bool = False) -> list[str]:

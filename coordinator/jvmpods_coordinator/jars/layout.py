@@ -6,11 +6,12 @@ import itertools
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jvmpods_api.models import MAX_JARS, JobKind
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.config.layering import ResolvedConfig
-from jvmpods_coordinator.files.pack import MAX_FILES, Packed, pack
+from jvmpods_coordinator.files.pod_files import PodFiles
 from jvmpods_coordinator.jars.describe import (
     FETCHED_PREFIX,
     IMAGE_PREFIX,
@@ -21,15 +22,14 @@ from jvmpods_coordinator.jars.describe import (
 from jvmpods_coordinator.jars.neighbours import Neighbour, files_under, is_jar, neighbours_of
 from jvmpods_link.protocol.constants import SENT_JARS_DIR, WORK_DIR
 
+if TYPE_CHECKING:
+    from jvmpods_coordinator.files.pack import Packed
 
-def lay_out(
-    command: JavaCommand, config: ResolvedConfig, placed: Mapping[str, Path], warn: Callable[[str], object]
-) -> JarSet:
-    """`placed` has the worker's path of each entry of `files`, by its path in the pod."""
-    if command.job not in (JobKind.JAR, JobKind.CLASSPATH):
-        return describe_jars(command, config.settings.jar_volumes)
+
+def lay_out(command: JavaCommand, config: ResolvedConfig, files: PodFiles, warn: Callable[[str], object]) -> JarSet:
+    """For a `jar` or a `classpath`. The trees that it adds are to be unpacked after those of `files`."""
     try:
-        return _Layout(command, config, placed, warn).jar_set()
+        return _Layout(command, config, files, warn).jar_set()
     except OSError as error:
         message = f"Cannot read {error.filename} on the worker: {error.strerror}. Check the bundle's files."
         raise LaunchError(Reason.JAR_UNAVAILABLE, message) from None
@@ -37,17 +37,12 @@ def lay_out(
 
 class _Layout:
     def __init__(
-        self,
-        command: JavaCommand,
-        config: ResolvedConfig,
-        placed: Mapping[str, Path],
-        warn: Callable[[str], object],
+        self, command: JavaCommand, config: ResolvedConfig, files: PodFiles, warn: Callable[[str], object]
     ) -> None:
-        self._command, self._config, self._placed, self._warn = command, config, placed, warn
+        self._command, self._config, self._files, self._warn = command, config, files, warn
         self._volumes = [Path(volume.worker_path).resolve() for volume in config.settings.jar_volumes]
         local = (entry for entry in command.classpath if not entry.startswith((IMAGE_PREFIX, FETCHED_PREFIX)))
         self._entries = list(map(Path, local))
-        self._in_pod_by_path = {Path(os.path.realpath(path)): Path(at) for at, path in placed.items()}
         self._tops: list[Path] = []
         """Folders that the pod's folder of sent JARs must stand for, or hold."""
         self._linked: dict[Path, None] = {}
@@ -58,7 +53,7 @@ class _Layout:
         """What the JARs among `files` need and `files` lacks, by its name in the working folder."""
 
     def jar_set(self) -> JarSet:
-        in_pod = {str(entry): at for entry in self._entries if (at := self._place_among_files(entry))}
+        in_pod = {entry: at for entry, at in self._among_files() if self._can_stay(Path(entry), at)}
         others = dict.fromkeys(entry for entry in self._entries if str(entry) not in in_pod)
         folders = [entry for entry in others if entry.is_dir()]
         for entry in others:
@@ -81,24 +76,31 @@ class _Layout:
         trees = {SENT_JARS_DIR: {_name(path, root): path for path in rest}, WORK_DIR: self._beside_files}
         return jars._replace(packed=[_pack(members, at) for at, members in trees.items() if members])
 
-    def _place_among_files(self, entry: Path) -> Path | None:
-        """Return where `files` puts it, unless its neighbours cannot be there too."""
-        at = self._in_pod(entry)
-        if at is None or ":" in str(at):
-            return None
+    def _among_files(self) -> Iterable[tuple[str, Path]]:
+        """Where `files` puts entries of the classpath."""
+        wanted = set(map(str, self._entries))
+        return {
+            entry.source: Path(each.tree.path, name)
+            for each in self._files.packed
+            for name, entry in each.entries.items()
+            if entry.source in wanted and not entry.target and ":" not in each.tree.path + name
+        }.items()
+
+    def _can_stay(self, entry: Path, at: Path) -> bool:
+        """Whether its neighbours are there too, or can be added."""
         lacking, named = {}, [] if entry.is_dir() else neighbours_of(entry)
         for neighbour in filter(self._can_follow, named):
             there = Path(os.path.normpath(at.parent / os.path.relpath(neighbour.path, entry.parent)))
-            if self._in_pod(neighbour.path) == there:
+            if (found := self._files.find(str(there))) and found.source == os.path.realpath(neighbour.path):
                 continue
             if not there.is_relative_to(WORK_DIR):
-                return None
+                return False
             for path in self._files_of(neighbour):
-                if self._in_pod(path) != (target := there / path.relative_to(neighbour.path)):
+                if not self._files.find(str(target := there / path.relative_to(neighbour.path))):
                     lacking[_name(target, Path(WORK_DIR))] = path
         self._beside_files |= lacking
         self._warn_of(itertools.filterfalse(self._can_follow, named))
-        return at
+        return True
 
     def _add_neighbours(self, jar: Path, on_classpath: Mapping[Path, None]) -> None:
         mounted = self._on_volume(jar)
@@ -129,9 +131,9 @@ class _Layout:
         return not (neighbour.absolute or holds)
 
     def _warn_of(self, neighbours: Iterable[Neighbour]) -> None:
-        shared = [*self._placed, *(volume.worker_path for volume in self._config.settings.jar_volumes)]
         for neighbour in neighbours:
-            if not (neighbour.absolute and any(map(neighbour.path.is_relative_to, shared))):
+            path = neighbour.path
+            if not (neighbour.absolute and (self._files.has(str(path)) or self._on_volume(path))):
                 self._warn(
                     f"The Class-Path of {neighbour.named_by.name} names {neighbour.reference}, which is not "
                     "sent to the pod. If the job needs what is there, put it in a folder beside the JAR, "
@@ -146,24 +148,22 @@ class _Layout:
 
     def _files_in(self, folder: Path, *, with_jars: bool) -> list[Path]:
         """Without the Dags, since an edit of any would cost the job its warm pods and its join."""
-        dags = self._command.dag_folder
+        from jvmpods_coordinator.files.listing import MAX_COUNT
+
+        dags = self._config.dag_folder
         has_dags = dags is not None and dags.resolve().is_relative_to(folder)
 
         def wanted(name: str) -> bool:
             return with_jars if is_jar(name) else not (has_dags and name.endswith(".py"))
 
-        found = list(itertools.islice(files_under(folder, wanted), MAX_FILES + 1))
-        if len(found) > MAX_FILES:
+        found = list(itertools.islice(files_under(folder, wanted), MAX_COUNT + 1))
+        if len(found) > MAX_COUNT:
             raise LaunchError(
                 Reason.BUNDLE_TOO_LARGE,
-                f"The folder {folder} is on the classpath, and has more than {MAX_FILES:,} files. Pack them "
+                f"The folder {folder} is on the classpath, and has more than {MAX_COUNT:,} files. Pack them "
                 "in a JAR, or give the program a folder of its own.",
             )
         return found
-
-    def _in_pod(self, path: Path) -> Path | None:
-        holder = next((each for each in (path, *path.parents) if each in self._in_pod_by_path), None)
-        return holder and self._in_pod_by_path[holder] / path.relative_to(holder)
 
     def _on_volume(self, path: Path) -> bool:
         return any(map(path.is_relative_to, self._volumes))
@@ -182,6 +182,9 @@ def _name(path: Path, root: Path) -> str:
 
 
 def _pack(members: Mapping[str, Path], at: str) -> Packed:
+    # Late, so that a job with nothing but JARs does not pay for the import.
+    from jvmpods_coordinator.files.pack import pack
+
     real = {name: path.resolve() if path.is_symlink() else path for name, path in members.items()}
     try:
         return pack(real, at, inside=None)
