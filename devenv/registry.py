@@ -9,6 +9,7 @@ with Registry(folder) as registry:
 from __future__ import annotations
 
 import base64
+import gzip
 import json
 import socket
 import unittest
@@ -31,13 +32,13 @@ OCI: MediaTypes = {
     "index": "application/vnd.oci.image.index.v1+json",
     "manifest": "application/vnd.oci.image.manifest.v1+json",
     "config": "application/vnd.oci.image.config.v1+json",
-    "layer": "application/vnd.oci.image.layer.v1.tar",
+    "layer": "application/vnd.oci.image.layer.v1.tar+gzip",
 }
 DOCKER: MediaTypes = {
     "index": "application/vnd.docker.distribution.manifest.list.v2+json",
     "manifest": "application/vnd.docker.distribution.manifest.v2+json",
     "config": "application/vnd.docker.container.image.v1+json",
-    "layer": "application/vnd.docker.image.rootfs.diff.tar",
+    "layer": "application/vnd.docker.image.rootfs.diff.tar.gzip",
 }
 
 
@@ -97,13 +98,13 @@ class Registry:
     def push(self, name: str, files: oci.Files | None = None, **settings: Any) -> str:
         """Build an image as `oci.build` does, push it as `repository:tag`, and return its whole name."""
         image = oci.build(files, **settings)
-        self.push_layers(name, image.config, [image.layer])
+        self.push_layers(name, image.config, [_packed(image)])
         return f"{self.address}/{name}"
 
     def push_index(self, name: str, images: Sequence[oci.Image], types: MediaTypes = OCI) -> str:
         """As `push`, with an image for each platform."""
         manifests = [
-            self.push_layers(name, image.config, [image.layer], types)
+            self.push_layers(name, image.config, [_packed(image)], types)
             | {"platform": {key: image.config[key] for key in ("os", "architecture")}}
             for image in images
         ]
@@ -149,6 +150,10 @@ class Registry:
     def _listens(self) -> bool:
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+def _packed(image: oci.Image) -> bytes:
+    return gzip.compress(image.layer, compresslevel=1, mtime=0)
 
 
 def _descriptor(media_type: str, content: bytes) -> dict[str, Any]:

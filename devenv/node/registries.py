@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import base64
 import json
 import tempfile
 from dataclasses import replace
@@ -70,5 +69,5 @@ async def _login(node: Surroundings, pod: Object, host: str) -> str | None:
     for secret in pod["spec"].get("imagePullSecrets", []):
         data = await read_data(node.client, namespace, "secret", secret["name"], optional=True)
         if entry := json.loads(data.get(".dockerconfigjson", "{}")).get("auths", {}).get(host):
-            return entry.get("auth") or base64.b64encode("{username}:{password}".format(**entry).encode()).decode()
+            return entry["auth"]
     return None

@@ -51,6 +51,12 @@ def load(system: Path, layouts: Mapping[str, Path]) -> Path:
     return _DISK
 
 
+def read_image(layout: Path, name: str) -> tuple[dict[str, Any], list[bytes]]:
+    """Return an image's configuration and its layers, which are not compressed."""
+    config, *layers = [(layout / _path(blob)).read_bytes() for blob in _blobs(layout, name)[1:]]
+    return json.loads(config), layers
+
+
 def _descriptor(layout: Path, name: str) -> dict[str, Any]:
     manifests = json.loads((layout / "index.json").read_text())["manifests"]
     return next(entry for entry in manifests if entry.get("annotations", {}).get(_NAME) == name)
