@@ -181,3 +181,20 @@ def test_the_times_of_a_sent_jar_are_left_out_even_behind_a_link(path, place, se
 def test_the_image_stamp_follows_the_layers_and_not_the_container():
     stamps = [runtime(mount=MOUNT.format(*each)).image_stamp for each in (("2:1", 3), ("2:1", 4), ("5:1", 6))]
     assert stamps[0] == stamps[1] != stamps[2]
+
+
+def test_a_trees_jar_counts_by_its_size_and_a_trees_folder_may_only_end_the_classpath():
+    def in_a_tree(classpath, *jars):
+        recipe, facts, found = describe(classpath=classpath, jars=jars)
+        return recipe, facts, found._replace(trees=["/app"])
+
+    def inputs(line):
+        return ArchiveFlags(*in_a_tree("/a.jar", line)).inputs
+
+    assert inputs("1 2 3 regular file:/app/a b.jar") == inputs("1 2 4 regular file:/app/a b.jar")
+    assert inputs("1 2 3 regular file:/app/a.jar") != inputs("5 2 3 regular file:/app/a.jar")
+    for outside in ("/app-2/a.jar", "/app/../a.jar"):
+        assert inputs(f"1 2 3 regular file:{outside}") != inputs(f"1 2 4 regular file:{outside}")
+    assert suits(in_a_tree("/a.jar:/app/conf", "1 2 3 directory:/app/conf"))
+    assert not suits(in_a_tree("/app/conf:/a.jar", "1 2 3 directory:/app/conf"))
+    assert not suits(in_a_tree("/a.jar:/conf", "1 2 3 directory:/conf"))

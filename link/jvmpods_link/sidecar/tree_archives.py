@@ -34,6 +34,14 @@ class Layout:
         self._types = {"/": tarfile.DIRTYPE}
 
     def read(self, archive_path: str, root: str, *, is_file: bool) -> Iterator[Member]:
+        if not is_file:
+            is_new = root not in self._types
+            self._add(root, tarfile.DIRTYPE)
+            if is_new:
+                # An archive need not have an entry for it, and may have none at all.
+                folder = tarfile.TarInfo()
+                folder.type, folder.mode = tarfile.DIRTYPE, 0o755
+                yield Member(root, _header(folder, root, root), None)
         with tarfile.TarFile(archive_path, encoding="utf-8") as archive:
             count = 0
             while given := archive.next():
