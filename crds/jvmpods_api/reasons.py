@@ -72,6 +72,7 @@ class Reason(StrEnum):
     ACCESS_DENIED = "AccessDenied", RetryClass.FATAL
     ARGUMENTS_IGNORED = "ArgumentsIgnored", RetryClass.FATAL
     BUNDLE_TOO_LARGE = "BundleTooLarge", RetryClass.FATAL
+    COMMAND_CANNOT_START = "CommandCannotStart", RetryClass.FATAL
     CONTAINER_CANNOT_START = "ContainerCannotStart", RetryClass.FATAL
     CRD_MISSING = "CrdMissing", RetryClass.FATAL
     IMAGE_UNAVAILABLE = "ImageUnavailable", RetryClass.FATAL

@@ -213,6 +213,7 @@ class SidecarReport(Model):
 
     stage: str
     used: bool = False
+    places_files: bool = False
     boot_seconds: float | None = None
     code: int | None = None
     cause: str | None = None

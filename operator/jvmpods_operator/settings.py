@@ -115,6 +115,12 @@ class Settings(BaseSettings):
     strict_tls: bool = True
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
+    @model_validator(mode="after")
+    def _tell_pods_of_policies(self) -> Settings:
+        restricted = sorted(name for name, policy in self.namespaces.items() if policy.restricted)
+        self.pods = self.pods.model_copy(update={"restricted_namespaces": restricted or None})
+        return self
+
     @property
     def ca_secret(self) -> str:
         return f"{self.name}-ca"

@@ -23,6 +23,11 @@ SETTINGS = {
     "job": False,
     "wrapperWords": 0,
     "runsJar": False,
+    "runsCommand": False,
+    "hardened": False,
+    "workingDir": None,
+    "files": {},
+    "awaitsContents": False,
     "memoryLimited": False,
     "preload": False,
     "pooled": False,
@@ -42,8 +47,9 @@ def script(path, text):
     return path
 
 
-def job_input(args=(), properties=(), env=None):
+def job_input(args=(), properties=(), env=None, command=(), contents=()):
     entries = [*(f"A{each}" for each in args), *(f"D{each}" for each in properties)]
+    entries += [*(f"C{word}" for word in command), *(f"F{at}={text}" for at, text in enumerate(contents))]
     entries += [f"E{name}={value}" for name, value in (env or {}).items()]
     data = os.fsencode("".join(f"{entry}\0" for entry in entries))
     return len(data).to_bytes(4) + data

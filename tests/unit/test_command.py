@@ -9,7 +9,7 @@ SDK = Recipe([], "java", "/a.jar", ["-ea"], "app.Main", job=False, preload_milli
 JOB = SDK._replace(job=True)
 JAR = JOB._replace(main_class=None)
 FACTS = Facts({"PATH": "/jdk/bin"}, {"java": "/jdk/bin/java"}, None, {})
-BOOT, SHARE = "-Xbootclasspath/a:/run/boot.jar", "-XX:MaxRAMPercentage=70"
+BOOT, SHARE = "-Xbootclasspath/a:/run/boot.jar", "-XX:MaxRAMPercentage=70.0"
 START = "/jdk/bin/java"
 GIVEN = JobInput(["x"], ["a=b"])
 
@@ -83,6 +83,11 @@ def test_a_job_that_replaces_the_pods_choice_of_a_heap_gets_the_default(limited,
     facts = Facts({"JAVA_TOOL_OPTIONS": "-Xmx100m"}, {}, None, {})
     recipe, job = JAR._replace(memory_limited=limited), JobInput(env={"JAVA_TOOL_OPTIONS": options})
     assert build_command(recipe, facts, job).argv == ["java", *heap, "-ea", "-jar", "/a.jar"]
+
+
+def test_the_default_share_is_spelt_as_java_8_needs_it():
+    facts = Facts({"JVMPODS_DEFAULT_HEAP": "-XX:MaxRAMPercentage=70"}, {}, None, {})
+    assert build_command(JAR._replace(jvm_args=["-XX:MaxRAMPercentage=70"]), facts, GIVEN).argv[1] == SHARE
 
 
 def test_the_users_own_heap_in_jvm_args_is_never_dropped():

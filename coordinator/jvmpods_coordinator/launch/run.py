@@ -124,12 +124,24 @@ class Run:
             return
         if not outcome.output_complete:
             log.warning(f"{INCOMPLETE}: the sidecar of {pod} could not read it to its end.")
+        if outcome.options_unread:
+            log.warning(
+                "No JVM of the command said that it had picked up `jvm_args` and `properties`, which it gets "
+                "through JAVA_TOOL_OPTIONS. Unless it only redirects stderr, they had no effect: pass them as "
+                "the command expects, such as in JAVA_OPTS."
+            )
         if (spec := self.task.spec).purpose is Purpose.TASK:
             for message in usage_report(outcome, spec.pod, spec.instance):
                 log.info(message)
 
     def explain(self, timeout: float = _FINAL_STATUS_TIMEOUT) -> Diagnosis:
         """Say why the outcome is a failure. `close` gives the operator the same reason."""
+        if isinstance(self._outcome, ExitReport) and (refusal := self._outcome.refusal):
+            nothing_ran = f"Nothing was run in {self.task.pod}."
+            # The command's words may be secret, and only Airflow can mask them.
+            unnamed = f"The command cannot start, and the task log says why. {nothing_ran}"
+            self._ending = Diagnosis(Reason.COMMAND_CANNOT_START, unnamed)
+            return Diagnosis(Reason.COMMAND_CANNOT_START, f"{refusal} {nothing_ran}")
         self._ending = self._ending or self._diagnose(timeout)
         return self._ending
 

@@ -24,6 +24,7 @@ from jvmpods_link.transport.relay_address import RelayAddress
 _WRITE_TIMEOUT = 2.0
 _LONGEST_RELEASE = 4000
 _SHARE_ANNOTATION = f"{GROUP}/secret-share"
+_OLD_CRDS = f"The cluster's CRDs are older than this worker ({__version__}): upgrade the jvmpods chart."
 
 
 class JvmTask:
@@ -88,6 +89,8 @@ class JvmTask:
     def create(self, request: LaunchRequest, launch_timeout: float, timeout: float = TIMEOUT) -> None:
         """Safe to repeat after a lost reply, since the name stays the same."""
         spec = request.spec(hashlib.sha256(self.secret.encode()).hexdigest(), launch_timeout)
+        # Without defaults, so that an older CRD refuses only the fields that are in use.
+        sent = spec.model_dump(mode="json", by_alias=True, exclude_defaults=True)
         manifest = {
             "apiVersion": API_VERSION,
             "kind": "JvmTask",
@@ -99,8 +102,7 @@ class JvmTask:
                     _SHARE_ANNOTATION: self._own_share,
                 },
             },
-            # Without defaults, so that an older CRD refuses only the fields that are in use.
-            "spec": spec.model_dump(mode="json", by_alias=True, exclude_defaults=True),
+            "spec": sent,
         }
         path = f"{Resource.TASKS.path(self.namespace)}?fieldValidation=Strict"
         unanswered_before, self._may_exist = self._may_exist, True
@@ -112,6 +114,9 @@ class JvmTask:
                 raise
             self._body = self.client.request("GET", self._path, timeout=timeout)
         self.uid = self._body["metadata"]["uid"]
+        # An API server that does not validate strictly drops what its CRD lacks.
+        if dropped := sorted(sent["pod"].keys() - self._body["spec"]["pod"].keys()):
+            raise LaunchError(Reason.VERSION_SKEW, f"{self} has lost {', '.join(dropped)}. {_OLD_CRDS}")
 
     def explain_refusal(self, error: ApiError) -> Diagnosis:
         """Say what a failed `create` means."""
@@ -120,8 +125,7 @@ class JvmTask:
             return Diagnosis(Reason.CRD_MISSING, f"{message} Install the jvmpods chart, with its CRDs.")
         # Strict validation answers an unknown field with the first, and an unknown enum value has the second.
         if error.reason == "BadRequest" or "FieldValueNotSupported" in error.causes:
-            hint = f"The cluster's CRDs are older than this worker ({__version__})"
-            return Diagnosis(Reason.VERSION_SKEW, f"{message} {hint}: upgrade the jvmpods chart.")
+            return Diagnosis(Reason.VERSION_SKEW, f"{message} {_OLD_CRDS}")
         return diagnose_refusal(error, str(self))
 
     def read(self, timeout: float = TIMEOUT) -> TaskStatus | None:
@@ -194,8 +198,9 @@ def list_tries(client: KubeClient, namespace: str | None, instance: Instance) ->
 def diagnosis_of(status: TaskStatus) -> Diagnosis:
     """A newer operator's reason is passed on in its own words, with the retry class that it gave."""
     message = status.message or ""
-    # This worker's own models have accepted the spec.
-    if status.reason == Reason.INVALID_SPEC and status.relay and status.relay.operator_version != __version__:
+    # This worker's own models have accepted the spec. Two builds of one version may differ too.
+    other_version = status.relay and status.relay.operator_version != __version__
+    if status.reason == Reason.INVALID_SPEC and (other_version or "if a newer worker made it" in message):
         return Diagnosis(Reason.VERSION_SKEW, f"The operator lacks a feature that this task uses. {message}")
     if status.reason in list(Reason):
         return Diagnosis(Reason(status.reason), message)

@@ -11,7 +11,7 @@ from structlog.typing import FilteringBoundLogger
 
 from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.kube.quantity import parse_quantity
-from jvmpods_api.models import Instance, Json
+from jvmpods_api.models import Instance, JobKind, Json
 from jvmpods_api.pod.merge import merge
 from jvmpods_api.pod.template import task_container, with_task_container
 from jvmpods_api.reasons import Reason
@@ -74,7 +74,8 @@ def describe_size(request: LaunchRequest, job_env: Mapping[str, str] = _NO_ENV) 
         source = "the job's `env`" if place in job_env and place != "jvm_args" else origin(setting)
         heap = f"{flag} ({place} in {source})"
     elif ours:
-        heap = f"{ours[0]} (from the memory limit, unless the image or a Secret chooses one)"
+        chooser = "the command" if request.recipe.job is JobKind.COMMAND else "the image or a Secret"
+        heap = f"{ours[0]} (from the memory limit, unless {chooser} chooses one)"
     elif limit_of(container, "memory") and _chosen_heap(request, _NO_ENV):
         heap = "from the memory limit, since the job's `env` replaces the variable that chose one"
     else:
@@ -85,7 +86,7 @@ def describe_size(request: LaunchRequest, job_env: Mapping[str, str] = _NO_ENV) 
 def _chosen_heap(request: LaunchRequest, job_env: Mapping[str, str]) -> tuple[str, str] | None:
     env = list(task_container(request.recipe.template).get("env") or [])
     env += [{"name": name, "value": value} for name, value in job_env.items()]
-    return chosen_heap({"env": env}, request.settings, request.recipe.files)
+    return chosen_heap({"env": env}, request.settings, request.files.text)
 
 
 def _earlier_tries(

@@ -20,6 +20,7 @@ from jvmpods_api.pod.template import (
     task_container,
     with_task_container,
 )
+from jvmpods_api.pod.trees import tree_parts, trees_for_sidecar
 from jvmpods_link.protocol.constants import (
     BUSYBOX,
     NSCD_DIR,
@@ -55,6 +56,8 @@ class PodSettings(Model):
     run_as_user: int | None = 65532
     relay_url: str = "wss://jvmpods:8443"
     ca_config_map: str = "jvmpods-ca"
+    restricted_namespaces: list[str] | None = None
+    """By the chart's policy. They are part of the revision, so that a change replaces a command's warm pods."""
 
     @property
     def revision(self) -> str:
@@ -91,16 +94,24 @@ def build_pod(
     pooled: bool = False,
     archive: ArchiveMode | None = None,
     linked_paths: Sequence[str] = (),
+    restricted: bool = False,
 ) -> Json:
+    """Unless it must be `restricted`, a command has its image's user, working folder and writable root."""
     check_recipe_nesting(recipe)
     check_template(recipe.template)
+    if recipe.working_dir is not None and not recipe.working_dir.startswith("/"):
+        raise TemplateError(f"the working folder {recipe.working_dir} is not an absolute path")
     if not task_container(recipe.template).get("image"):
         raise TemplateError(f"the container {names.TASK_CONTAINER} has no image")
     ours = _task_parts(recipe)
     _check_mounts(recipe, ours)
-    defaults = merge(_defaults(settings), _home(recipe), _xcom_folder(recipe))
-    sidecar = _sidecar_parts(recipe, settings, pooled, archive, linked_paths)
-    pod = merge(defaults, recipe.template, ours, sidecar)
+    hardened = restricted or recipe.job is not JobKind.COMMAND
+    hardening = (_hardening(settings), _home(recipe)) if hardened else ()
+    pod = merge(_defaults(settings), *hardening, _xcom_folder(recipe), recipe.template, ours)
+    options = _sidecar_settings(recipe, pod, settings, pooled, archive, linked_paths, hardened)
+    pod = merge(pod, _sidecar_parts(recipe, settings, options))
+    if trees := tree_parts(recipe, pod, _sidecar_basics(settings)):
+        pod = merge(pod, trees)
     # Injectors of agents take the first container. The kubelet starts them in order, so ours comes next.
     order = {names.TASK_CONTAINER: 0, names.SIDECAR_CONTAINER: 1}
     pod["spec"]["containers"].sort(key=lambda container: order.get(container["name"], 2))
@@ -112,28 +123,31 @@ def build_pod(
 
 
 def _defaults(settings: PodSettings) -> Json:
+    spec = {
+        "restartPolicy": "Never",
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "imagePullSecrets": [{"name": name} for name in settings.pull_secrets] or None,
+        "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
+    }
+    metadata = {
+        "labels": {"app.kubernetes.io/managed-by": "jvmpods"},
+        "annotations": {"kubectl.kubernetes.io/default-container": names.TASK_CONTAINER},
+    }
+    return merge({"apiVersion": "v1", "kind": "Pod", "metadata": metadata}, {"spec": spec})
+
+
+def _hardening(settings: PodSettings) -> Json:
     task = with_task_container(
         workingDir="/tmp",
         securityContext=_LOCKED_DOWN,
         volumeMounts=[{"name": "jvmpods-tmp", "mountPath": "/tmp"}],
     )
     spec = {
-        "restartPolicy": "Never",
-        "automountServiceAccountToken": False,
-        "enableServiceLinks": False,
-        "imagePullSecrets": [{"name": name} for name in settings.pull_secrets] or None,
-        "securityContext": {
-            "runAsNonRoot": True,
-            "runAsUser": settings.run_as_user,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+        "securityContext": {"runAsNonRoot": True, "runAsUser": settings.run_as_user},
         "volumes": [{"name": "jvmpods-tmp", "emptyDir": {}}],
     }
-    metadata = {
-        "labels": {"app.kubernetes.io/managed-by": "jvmpods"},
-        "annotations": {"kubectl.kubernetes.io/default-container": names.TASK_CONTAINER},
-    }
-    return merge({"apiVersion": "v1", "kind": "Pod", "metadata": metadata}, {"spec": spec}, task)
+    return merge(task, {"spec": spec}, keep_nulls=True)
 
 
 def _home(recipe: PodRecipe) -> Json:
@@ -212,20 +226,8 @@ def _file_parts(recipe: PodRecipe) -> Json:
     return {"metadata": {"annotations": texts}, "spec": {"volumes": [volume]}}
 
 
-def _sidecar_parts(
-    recipe: PodRecipe,
-    settings: PodSettings,
-    pooled: bool,
-    archive: ArchiveMode | None,
-    linked_paths: Sequence[str],
-) -> Json:
-    run = {"name": "jvmpods-run", "mountPath": RUN_DIR}
-    no_token = (
-        [{"name": "jvmpods-no-token", "mountPath": _TOKEN_DIR, "readOnly": True}]
-        if _mounts_token(recipe)
-        else []
-    )
-    common = {
+def _sidecar_basics(settings: PodSettings) -> Json:
+    return {
         "image": settings.sidecar_image,
         "imagePullPolicy": settings.sidecar_pull_policy,
         "resources": settings.sidecar_resources,
@@ -236,8 +238,19 @@ def _sidecar_parts(
             "seccompProfile": {"type": "RuntimeDefault"},
         },
     }
+
+
+def _sidecar_settings(
+    recipe: PodRecipe,
+    pod: Json,
+    settings: PodSettings,
+    pooled: bool,
+    archive: ArchiveMode | None,
+    linked_paths: Sequence[str],
+    hardened: bool,
+) -> Settings:
     limits = (task_container(recipe.template).get("resources") or {}).get("limits") or {}
-    options: Settings = {
+    return {
         "relayUrl": settings.relay_url,
         "startupTimeout": recipe.startup_timeout_seconds,
         "reconnectTimeout": recipe.reconnect_timeout_seconds,
@@ -248,11 +261,25 @@ def _sidecar_parts(
         "job": recipe.job is not None,
         "wrapperWords": len(recipe.entrypoint),
         "runsJar": recipe.job is JobKind.JAR,
+        "runsCommand": recipe.job is JobKind.COMMAND,
+        "hardened": hardened,
+        "workingDir": recipe.working_dir,
+        "files": trees_for_sidecar(recipe, pod),
+        "awaitsContents": bool(recipe.content_paths),
         "memoryLimited": bool(limits.get("memory")),
         "secretOptions": may_have_secret_options(recipe),
         "classArchive": archive,
         "linkedPaths": list(linked_paths),
     }
+
+
+def _sidecar_parts(recipe: PodRecipe, settings: PodSettings, options: Settings) -> Json:
+    run, common = {"name": "jvmpods-run", "mountPath": RUN_DIR}, _sidecar_basics(settings)
+    no_token = (
+        [{"name": "jvmpods-no-token", "mountPath": _TOKEN_DIR, "readOnly": True}]
+        if _mounts_token(recipe)
+        else []
+    )
     arguments = [options, *(jar.for_sidecar for jar in place_jars(recipe) if jar.for_sidecar)]
     sidecar = {
         "name": names.SIDECAR_CONTAINER,

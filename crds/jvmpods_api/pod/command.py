@@ -21,6 +21,9 @@ def entrypoint_command(recipe: PodRecipe) -> list[str]:
 
 def java_command(recipe: PodRecipe) -> list[str]:
     """The sidecar's `Recipe.parse` takes this apart again, and `build_command` adds our own flags."""
+    if recipe.job is JobKind.COMMAND:
+        # Its own words come over the link.
+        return _within_limit([*recipe.entrypoint, *recipe.jvm_args])
     if not recipe.main_class and recipe.job is not JobKind.JAR:
         raise TemplateError("mainClass is required")
     entries = [jar.entry for jar in place_jars(recipe)]
@@ -31,6 +34,10 @@ def java_command(recipe: PodRecipe) -> list[str]:
     command = [*recipe.entrypoint, recipe.java_executable, *arguments]
     if "=" in command[0]:
         raise TemplateError(f"{command[0]} cannot be run, since its name has an equals sign")
+    return _within_limit(command)
+
+
+def _within_limit(command: list[str]) -> list[str]:
     if any(len(argument.encode()) > _LONGEST_ARGUMENT for argument in command):
         raise TemplateError("the classpath or a JVM argument is longer than Linux's limit of 128 KiB")
     return command

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jvmpods_api.models import PodRecipe
+from jvmpods_api.models import JobKind, PodRecipe
 from jvmpods_api.pod.template import task_container
 
 
@@ -11,7 +11,14 @@ def may_have_secret_options(recipe: PodRecipe) -> bool:
     container = task_container(recipe.template)
     sources = [entry.get("valueFrom") for entry in container.get("env") or []]
     sources += container.get("envFrom") or []
-    return recipe.has_start_script or any(
+    is_command = recipe.job is JobKind.COMMAND
+    return (_mounts_secret(recipe) if is_command else recipe.has_start_script) or any(
         isinstance(source, dict) and source.keys() & {"secretKeyRef", "secretRef", "fileKeyRef"}
         for source in sources
     )
+
+
+def _mounts_secret(recipe: PodRecipe) -> bool:
+    """Without one, a command's output stays as it would be if it were run directly."""
+    volumes = (recipe.template.get("spec") or {}).get("volumes") or []
+    return any(volume.get(kind) for volume in volumes for kind in ("secret", "projected", "csi"))

@@ -111,3 +111,17 @@ class Cause(StrEnum):
     POD_STOPPING = "pod-stopping"
     ARGUMENTS_IGNORED = "arguments-ignored"
     """A start script did not pass the java command on."""
+    FILES_REFUSED = "files-refused"
+    NO_WORKING_DIR = "no-working-dir"
+    CANNOT_START = "cannot-start"
+    """Of a job's `command`."""
+
+
+NEVER_STARTED = (
+    Cause.JAR_MISMATCH,
+    Cause.JAR_TRANSFER,
+    Cause.FILES_REFUSED,
+    Cause.NO_WORKING_DIR,
+    Cause.CANNOT_START,
+)
+"""With these, a report's `detail` is in the sidecar's own words."""

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from jvmpods_link.protocol.constants import Cause, Stage
+from jvmpods_link.protocol.constants import NEVER_STARTED, Cause, Stage
 
 
 class SidecarReport(TypedDict, total=False):
     stage: Stage
     used: bool
     """Whether a worker has been paired with it."""
+    placesFiles: bool
+    """Absent if it is too old for trees, contents, a working folder or a command."""
     bootSeconds: float | None
     classArchive: bool
     # Of a durable task.
@@ -26,10 +28,14 @@ class SidecarReport(TypedDict, total=False):
     drained: bool
     outputComplete: bool
     outputHeld: bool
+    # To the worker alone.
     usage: dict[str, float]
+    refusal: str
+    """As `detail`, but it names the command's program."""
+    optionsUnread: bool
 
 
 def without_output(report: SidecarReport) -> SidecarReport:
     """For the termination message, which anyone who can read the pod can read."""
-    own_words = report["used"] or report.get("cause") in (Cause.JAR_MISMATCH, Cause.JAR_TRANSFER)
+    own_words = report["used"] or report.get("cause") in NEVER_STARTED
     return report if own_words else {**report, "detail": ""}

@@ -47,6 +47,10 @@ class ExitReport(NamedTuple):
     heap_exhausted: bool = False
     output_complete: bool = True
     usage: Mapping[str, float] = {}
+    refusal: str = ""
+    """Why a command could not start. It names the program, so it must reach no Kubernetes object."""
+    options_unread: bool = False
+    """Whether none of a command's JVMs is known to have got `jvm_args` and `properties`."""
 
     @classmethod
     def decode(cls, payload: bytes) -> Self:
@@ -57,6 +61,8 @@ class ExitReport(NamedTuple):
             report["heapExhausted"],
             report.get("outputComplete", True),
             report.get("usage") or {},
+            report.get("refusal", ""),
+            report.get("optionsUnread", False),
         )
 
     @property

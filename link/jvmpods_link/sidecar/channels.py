@@ -26,6 +26,8 @@ class Channels:
             Channel.STDOUT: make_fifo(f"{run_dir}/stdout", os.O_RDONLY),
             Channel.STDERR: make_fifo(f"{run_dir}/stderr", os.O_RDONLY),
         }
+        self.filters: dict[Channel, Callable[[bytes], bytes]] = {}
+        """Each gets what is read of its channel, and no bytes at its end."""
         self._output_reset = False
         self._run_dir = run_dir
         self._on_connect: FifoWriter | None = None
@@ -102,17 +104,18 @@ class Channels:
             sink(channel, data)
 
     def _read(self, channel: Channel) -> bytes:
-        if channel not in self._sources:
-            return b""
-        try:
-            data = os.read(self._sources[channel], MAX_PAYLOAD)
-        except BlockingIOError:
-            return b""
-        except (ConnectionError, TimeoutError):
-            data = b""
-            self._output_reset = self._output_reset or channel in _OUTPUT
-        if not data:
-            del self._sources[channel]
+        data = b""
+        while channel in self._sources and not data:
+            try:
+                data = os.read(self._sources[channel], MAX_PAYLOAD)
+            except BlockingIOError:
+                break
+            except (ConnectionError, TimeoutError):
+                self._output_reset = self._output_reset or channel in _OUTPUT
+            if not data:
+                del self._sources[channel]
+            if channel in self.filters:
+                data = self.filters[channel](data)
         return data
 
     def _accept(self, channel: Channel) -> None:

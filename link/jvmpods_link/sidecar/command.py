@@ -15,7 +15,8 @@ BOOT_JAR = "boot.jar"
 SCRIPT_MARK = "-Djvmpods.scripted=true"
 """Tells the JVM that has our arguments from any other that a start script runs."""
 
-_HEAP_SHARE = "-XX:MaxRAMPercentage=70"
+HEAP_SHARE = "-XX:MaxRAMPercentage=70.0"
+"""Java 8 takes it only with a fraction."""
 
 
 class Recipe(NamedTuple):
@@ -36,12 +37,14 @@ class Recipe(NamedTuple):
     @classmethod
     def parse(cls, arguments: list[str], settings: Settings, run_dir: str) -> Recipe:
         """`arguments` are the task container's, as `java_command` has made them."""
-        wrapper, (java, *rest) = arguments[: settings["wrapperWords"]], arguments[settings["wrapperWords"] :]
+        wrapper, rest = arguments[: settings["wrapperWords"]], arguments[settings["wrapperWords"] :]
         main_class: str | None = None
-        if settings["runsJar"]:
-            *jvm_args, _, classpath = rest
+        if settings["runsCommand"]:
+            java, classpath, jvm_args = "java", "", rest
+        elif settings["runsJar"]:
+            java, *jvm_args, _, classpath = rest
         else:
-            _, classpath, *jvm_args, main_class = rest
+            java, _, classpath, *jvm_args, main_class = rest
         preload = settings["preload"] and not settings["job"]
         millis = round(settings["startupTimeout"] * 1000 / 3) if preload else 0
         job, limited, pooled = settings["job"], settings["memoryLimited"], settings["pooled"]
@@ -63,7 +66,7 @@ class Facts(NamedTuple):
     """Only that of a HotSpot JVM from Java 9 on. Others do not know -Xlog."""
     option_files: Mapping[str, str]
     takes_agents: bool = False
-    """Whether the Java is known to have the module java.instrument."""
+    """Whether the Java is known to have java.instrument."""
     java_is_script: bool = False
 
 
@@ -71,13 +74,19 @@ class JobInput(NamedTuple):
     args: Sequence[str] = ()
     properties: Sequence[str] = ()
     env: Mapping[str, str] = {}
+    command: Sequence[str] = ()
+    contents: Mapping[int, str] = {}
+    """By their places in the recipe's `contentPaths`."""
 
     @classmethod
     def parse(cls, text: str) -> JobInput:
-        """Each entry ends in NUL, and starts with A for an argument, D for a property or E for a variable."""
+        """Each entry ends in NUL, and starts with a letter for its field: A, D, E, C or F, in their order."""
         entries = text.split("\0")
-        args, properties, env = ([entry[1:] for entry in entries if entry[:1] == kind] for kind in "ADE")
-        return cls(args, properties, parse_environment(env))
+        args, properties, env, command, contents = (
+            [entry[1:] for entry in entries if entry[:1] == kind] for kind in "ADECF"
+        )
+        texts = {int(index): text for index, text in parse_environment(contents).items()}
+        return cls(args, properties, parse_environment(env), command, texts)
 
 
 class Command(NamedTuple):
@@ -90,10 +99,7 @@ def build_command(
 ) -> Command:
     """Without `job`, a job's JVM boots into Job.java, which waits for it."""
     env = environment(facts.environment, job)
-    ours = [SCRIPT_MARK] if is_scripted(recipe, facts) else []
-    if facts.java_home:
-        # The GC log tells the sidecar the peak heap.
-        ours.append(f"-Xlog:gc,gc+exit*:file={recipe.run_dir}/gc:none:filecount=0")
+    ours = [SCRIPT_MARK] * is_scripted(recipe, facts) + gc_log(facts, recipe.run_dir)
     classpath = ["-classpath", recipe.classpath]
     # After the user's own agents, which must see each class load. Spelt as -javaagent, it would cost a start
     # 0.1 s more, since the JVM then resolves its modules anew.
@@ -113,8 +119,13 @@ def build_command(
     if rest and job is not None and "PATH" in job.env:
         # Otherwise left to the wrapper, which may choose another Java.
         rest[-1] = facts.programs.get(recipe.java, recipe.java)
-    flags = [*archive_flags, *ours, *classpath, *_jvm_args(recipe, facts, env)]
+    flags = [*archive_flags, *ours, *classpath, *with_default_heap(recipe, facts.environment, env)]
     return Command([facts.programs.get(first, first), *rest, *flags, *main], env)
+
+
+def gc_log(facts: Facts, run_dir: str) -> list[str]:
+    """It tells the sidecar the peak heap."""
+    return [f"-Xlog:gc,gc+exit*:file={run_dir}/gc:none:filecount=0"] if facts.java_home else []
 
 
 def is_scripted(recipe: Recipe, facts: Facts) -> bool:
@@ -151,7 +162,7 @@ def all_options(recipe: Recipe, facts: Facts, job: JobInput | None = None) -> li
     env = environment(facts.environment, job)
     options = [
         *jvm_options.in_variables(env, jvm_options.EARLY_VARIABLES),
-        *_jvm_args(recipe, facts, env),
+        *with_default_heap(recipe, facts.environment, env),
         *(f"-D{entry}" for entry in (job.properties if job else ())),
         *jvm_options.in_variables(env, [jvm_options.LATE_VARIABLE]),
     ]
@@ -169,19 +180,19 @@ def can_boot_ahead(recipe: Recipe, facts: Facts) -> bool:
     return not jvm_options.has_any(all_options(recipe, facts), jvm_options.OWN_ARCHIVE)
 
 
-def _jvm_args(recipe: Recipe, facts: Facts, env: Mapping[str, str]) -> list[str]:
+def with_default_heap(recipe: Recipe, container: Mapping[str, str], env: Mapping[str, str]) -> list[str]:
     """The worker's default heap yields to the variables, which it may not have seen."""
     options = jvm_options.in_variables(env)
-    if recipe.jvm_args[:1] != [facts.environment.get(DEFAULT_HEAP_VARIABLE)]:
+    if recipe.jvm_args[:1] != [container.get(DEFAULT_HEAP_VARIABLE)]:
         # The worker gave none. If the pod's variables were why, a job may have replaced those.
-        was_chosen = _may_choose_heap(jvm_options.in_variables(facts.environment))
+        was_chosen = _may_choose_heap(jvm_options.in_variables(container))
         lost = recipe.memory_limited and was_chosen and not _may_choose_heap([*options, *recipe.jvm_args])
-        return [_HEAP_SHARE] * lost + recipe.jvm_args
+        return [HEAP_SHARE] * lost + recipe.jvm_args
     if _may_choose_heap(options):
         return recipe.jvm_args[1:]
-    if jvm_options.has_any(options, jvm_options.MINIMUM_HEAP):
-        # A percentage, unlike -Xmx, makes room for a larger initial heap.
-        return [_HEAP_SHARE, *recipe.jvm_args[1:]]
+    # A percentage, unlike -Xmx, makes room for a larger initial heap.
+    if jvm_options.has_any(options, jvm_options.MINIMUM_HEAP) or f"{recipe.jvm_args[0]}.0" == HEAP_SHARE:
+        return [HEAP_SHARE, *recipe.jvm_args[1:]]
     return recipe.jvm_args
 
 

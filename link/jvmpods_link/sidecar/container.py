@@ -6,13 +6,14 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 
-from jvmpods_link.protocol.constants import BUSYBOX
+from jvmpods_link.protocol.constants import BUSYBOX, Cause
 from jvmpods_link.sidecar import jvm_options
 from jvmpods_link.sidecar.command import Command, Facts, JobInput, Recipe, environment, parse_environment
 from jvmpods_link.sidecar.entrypoint import Entrypoint, Reply, decode
 from jvmpods_link.sidecar.jars import place_program
 from jvmpods_link.sidecar.launch_words import awkward_names, launch_words
 from jvmpods_link.sidecar.passwd import Passwd
+from jvmpods_link.sidecar.preparation import NotPrepared
 from jvmpods_link.sidecar.settings import Settings
 from jvmpods_link.sidecar.waiting import until
 
@@ -38,13 +39,18 @@ class Container:
             await self._add_user(environment(env)["HOME"])
         return Recipe.parse(words[words.index(self._run_dir) + 2 :], settings, self._run_dir), env
 
+    async def enter(self, folder: str | None) -> None:
+        """Call it once the files are in place, and before `facts`."""
+        if folder and not await self.entrypoint.enter(folder):
+            problem = f"The working folder {folder} does not exist, or the task's user may not enter it"
+            raise NotPrepared(Cause.NO_WORKING_DIR, problem)
+
     async def facts(self, recipe: Recipe, own_env: Mapping[str, str], job: JobInput | None = None) -> Facts:
         env, ask = environment(own_env, job), self.entrypoint.ask
-        own_path = f"{own_env.get('PATH', '')}:/usr/bin:/bin"
+        own_path = self.own_path(own_env)
         # A job's PATH comes first, but cannot lose a program.
         names = dict.fromkeys([*recipe.wrapper[:1], recipe.java], f"{env.get('PATH', '')}:{own_path}")
-        replies = {name: self._locate(name, path) for name, path in {**names, "env": own_path}.items()}
-        programs = {name: path for name, reply in replies.items() for path in _strings(await reply)}
+        programs = await self.programs({**names, "env": own_path})
         java = decode(await ask("readlink", "-f", "--", programs.get(recipe.java, ""))).rstrip("\n")
         home = os.path.dirname(os.path.dirname(java))
         modular = ask("succeeds", "test", "-f", f"{home}/lib/modules")
@@ -62,7 +68,24 @@ class Container:
         )
         known = is_modular and not script
         hotspot = home if known and not await openj9 else None
+        if java and not (is_modular or script):
+            # Every Java 8 takes agents. A JDK's has its JRE in a folder.
+            places = ("-f", f"{home}/lib/rt.jar", "-o", "-f", f"{home}/jre/lib/rt.jar")
+            known, agents = True, ask("succeeds", "test", *places)
         return Facts(own_env, programs, hotspot, files, known and bool(await agents), script)
+
+    @staticmethod
+    def own_path(own_env: Mapping[str, str]) -> str:
+        return f"{own_env.get('PATH', '')}:/usr/bin:/bin"
+
+    async def programs(self, search_paths: Mapping[str, str]) -> dict[str, str]:
+        """The paths of those that are found, by their names."""
+        replies = {name: self._locate(name, path) for name, path in search_paths.items()}
+        return {name: path for name, reply in replies.items() for path in _strings(await reply)}
+
+    async def locate(self, places: list[str]) -> str:
+        """The first that is a program, if any."""
+        return "".join(_strings(await self.entrypoint.ask("locate", *places)))
 
     async def read(self, paths: Iterable[str]) -> dict[str, str]:
         """Text files, as the job's own user sees them. One that is missing is empty."""
@@ -84,7 +107,7 @@ class Container:
         return launch_words(command, facts, busybox if usable else None)
 
     async def dump_threads(self) -> bool:
-        """Send QUIT to the HotSpot JVM that was launched or, under a wrapper, is below that."""
+        """Send QUIT to the HotSpot JVM that was launched or, under a script, is below that."""
         for pid, threads in (await self._jvms()).items():
             # With -Xrs nothing handles the signal, which would kill the JVM.
             if "Signal Dispatch" in threads:
@@ -106,7 +129,8 @@ class Container:
         for pid, name, parent in re.findall(r"^/proc/(\d+)/\S+ \d+ \((.*)\) . (\d+) ", listing, re.MULTILINE):
             names.setdefault(int(pid), set()).add(name)
             parents[int(pid)] = int(parent)
-        family = [self.entrypoint.child_pid or -1]
+        # PID 1 has those whose parent has gone, as after `(java &)`.
+        family = [self.entrypoint.child_pid or -1, self.entrypoint.pid or -1]
         for member in family:
             if "VM Thread" not in names.get(member, ()):
                 family += [pid for pid in parents if parents[pid] == member and pid not in family]

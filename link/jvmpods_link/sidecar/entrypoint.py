@@ -61,6 +61,7 @@ class Entrypoint:
         self.launcher_said = ""
         """The last word of Job.java: `ready`, or `declined` if the job needs a JVM of its own."""
         self._run_dir = run_dir
+        self._before_launch = b""
         self._numbers = itertools.count()
         self._replies: list[Reply] = []
         self._unfinished = b""
@@ -80,9 +81,18 @@ class Entrypoint:
         """The path and the content of each thread's file `stat`."""
         return self._request("threads", (), _LONGEST_REPLY)
 
+    async def enter(self, folder: str) -> bool:
+        """Make it the working folder of all that is asked or launched from now on, if it can be."""
+        change = ["cd", "-P", "--", folder]
+        if not await self.ask("succeeds", *change):
+            return False
+        self._control.write(_line(change))
+        self._before_launch = _line(change)[:-1] + b" && "
+        return True
+
     def launch(self, words: list[str]) -> None:
         self.child_pid = self.child_code = None
-        self._commands.write(_line(["launch", *words]))
+        self._commands.write(self._before_launch + _line(["launch", *words]))
 
     def signal(self, name: str, pid: int | None = None) -> None:
         """Without `pid`, to what was launched."""

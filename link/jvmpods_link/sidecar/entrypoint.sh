@@ -17,6 +17,17 @@ threads() {
   for file in /proc/[0-9]*/task/*/stat; do read -r line <"$file" && echo "$file $line" >&6; done
   exec 6>&-
 }
+# Succeeds if a process has outlived the script that started it, and so has become a child of PID 1.
+orphans() {
+  read -r _ runner <"$run/child"
+  for file in /proc/[0-9]*/stat; do
+    read -r line <"$file" || continue
+    # shellcheck disable=SC2086
+    set -- "${line%% *}" ${line##*) }
+    [ "$3" != $$ ] || [ "$2" = Z ] || [ "$1" = "$obeyer" ] || [ "$1" = "$runner" ] || return 0
+  done
+  return 1
+}
 aim() { target=$1; }
 signal() { signalled=1; kill "-$1" "$target"; }
 # Takes variables, then --, then a command. The values stay off every command line, which audit logs record.
@@ -28,19 +39,22 @@ launch() {
 
 obey() {
   trap '' TERM INT PIPE
+  read -r obeyer _ </proc/self/stat
   while IFS='' read -r line; do eval "$line"; done
   # The sidecar has gone, so nobody else will stop the JVM or read its exit code.
-  [ "$target" = -1 ] || read -r target <"$run/child"
+  [ "$target" = -1 ] || read -r target _ <"$run/child"
   [ -n "$signalled" ] || signal TERM
   { pause "$grace"; signal KILL; } &
-  while read -r word code <&4; do [ "$word" != left ] || exit "$code"; done
+  while read -r word code <&4 && [ "$word" != left ]; do :; done
+  while orphans; do pause 0.2; done
+  exit "$code"
 }
 run_commands() {
   trap : TERM INT
   code=143
   while IFS='' read -r line; do
     (
-      read -r pid _ </proc/self/stat && echo "started $pid" >&4 && echo "$pid" >"$run/child"
+      read -r pid _ _ runner _ </proc/self/stat && echo "started $pid" >&4 && echo "$pid $runner" >"$run/child"
       exec </dev/null >&5 2>&6 3<&- 4>&- 5>&- 6>&-
       eval "$line"
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from enum import Enum, auto
+from typing import TYPE_CHECKING
 
 from jvmpods_link.protocol.constants import MAX_XCOM_SIZE, OOM_EXIT_CODE, XCOM_DIR, Cause
 from jvmpods_link.sidecar.channels import Channels, Sink
@@ -28,20 +29,25 @@ from jvmpods_link.sidecar.preparation import prepare
 from jvmpods_link.sidecar.settings import Settings
 from jvmpods_link.sidecar.start_script import StartScript
 from jvmpods_link.sidecar.usage import CGROUP_FILES, Usage
-from jvmpods_link.sidecar.waiting import Steps, until
+from jvmpods_link.sidecar.waiting import Steps, pause, until
 from jvmpods_link.transport.background import Background
 from jvmpods_link.transport.poller import Poller
 from jvmpods_link.transport.relay_address import RelayAddress
 
+if TYPE_CHECKING:
+    from jvmpods_link.sidecar.command_run import CommandRun
+    from jvmpods_link.sidecar.trees import Files
+
 _TERMINATED, _KILLED = 143, 137
+_ORPHANS_PAUSE = 0.1
 
 
 class Phase(Enum):
     FETCHING = auto()
-    """Its JARs."""
+    """Its JARs and files."""
     PREPARING = auto()
     WAITING = auto()
-    """No JVM runs, since the job needs one of its own."""
+    """No JVM runs, since the job is a command or needs one of its own."""
     RUNNING = auto()
     COLLECTING = auto()
     """Its XCom and its cgroup's figures."""
@@ -56,9 +62,8 @@ class Jvm:
     ) -> None:
         self.phase = Phase.FETCHING
         self.started_at: float | None = None
-        self.exit_code: int | None = None
-        """Stays None if it never started, or its container was killed."""
-        self.heap_exhausted = False
+        self.refusal = ""
+        """Why its command cannot start, in words that may be for the worker alone."""
         self.cause: Cause | None = None
         """Set if its start script has run something else, which makes the exit code meaningless."""
         self.xcom = b""
@@ -71,10 +76,20 @@ class Jvm:
         self.entrypoint = self._container.entrypoint
         self.archive = ClassArchive(settings, self._container, address, poller)
         self._poller = poller
+        self._settings = settings
+        self._code: int | None = None
+        self._memory_ran_out = False
+        self._command: CommandRun | None = None
+        self._files: Files | None = None
+        if settings["files"]:
+            # Late, as is the command's module, so that no other start pays for it.
+            from jvmpods_link.sidecar import trees
+
+            self._files = trees.Files(settings["files"], self.entrypoint, run_dir)
         # Short of the timeout, which would be retried and so run the script's own program again.
         self._script_patience = settings["startupTimeout"] * 0.9
         self._waited = self._terminated = self._killed = False
-        self._life = Steps(self._live(settings, jars, address))
+        self._life = Steps(self._live(jars, address))
         self._dump: Steps | None = None
         self._script_watch: Steps | None = None
 
@@ -87,8 +102,26 @@ class Jvm:
         """Whether it can take its task."""
         return self.channels.sdk_connected or bool(self.entrypoint.launcher_said) or self._waited
 
+    @property
+    def exit_code(self) -> int | None:
+        """None if it never started, or its container was killed."""
+        # Whatever the program's own handler or a script has made of it.
+        return OOM_EXIT_CODE if self.heap_exhausted else self._code
+
+    @property
+    def heap_exhausted(self) -> bool:
+        """Final once its output has been read, which is all that tells of a script's JVMs."""
+        failed = self._code and not self._terminated
+        outputs = self._command.outputs.values() if self._command and failed else ()
+        return self._memory_ran_out or any(output.out_of_memory for output in outputs)
+
+    @property
+    def options_unread(self) -> bool:
+        """Whether no JVM of a command is known to have got `jvm_args` and `properties`."""
+        return self._command is not None and self._command.options_unread
+
     def advance(self) -> None:
-        """Raise `NotPrepared` if it will never have its JARs."""
+        """Raise `NotPrepared` if it will never have its JARs, its files or its program."""
         if self.entrypoint.gone and not self.ended:
             self._end(None)
         if self.phase is Phase.RUNNING and self._memory_errors.overdue:
@@ -125,8 +158,13 @@ class Jvm:
         self.dump_refused, self._dump = False, Steps(dump())
         self._dump.advance()
 
-    async def _live(self, settings: Settings, jars: list[Jar], address: RelayAddress) -> None:
-        fetch = Background(lambda: prepare(jars, address), self._poller)
+    async def _live(self, jars: list[Jar], address: RelayAddress) -> None:
+        def fetch_all() -> None:
+            prepare(jars, address)
+            if self._files:
+                self._files.fetch(address)
+
+        settings, fetch = self._settings, Background(fetch_all, self._poller)
 
         async def fetched() -> None:
             await until(lambda: fetch.done)
@@ -138,27 +176,62 @@ class Jvm:
         if fetch.done:
             await fetched()
         recipe, own_env = await self._container.introduce(settings)
-        facts = await self._container.facts(recipe, own_env)
-        await self.archive.request(recipe, facts, sent_entries(jars))
-        await fetched()
-        await self.archive.receive()
-        if ahead := can_boot_ahead(recipe, facts):
+        if self._files:
+            await fetched()
+            await self._files.place()
+        if not settings["awaitsContents"]:
+            await self._container.enter(settings["workingDir"])
+        if settings["runsCommand"]:
+            await fetched()
+            code = await self._run_command(recipe, own_env)
+        else:
+            facts = await self._container.facts(recipe, own_env)
+            await self.archive.request(recipe, facts, sent_entries(jars))
+            await fetched()
+            await self.archive.receive()
+            code = await self._run_java(recipe, facts)
+        await self._collect(code, job=recipe.job)
+
+    async def _run_command(self, recipe: Recipe, own_env: dict[str, str]) -> int:
+        from jvmpods_link.sidecar.command_run import prepare_command
+        from jvmpods_link.sidecar.program import CannotStart
+
+        job, hardened = await self._await_job(), self._settings["hardened"]
+        try:
+            command = await prepare_command(self._container, recipe, own_env, job, hardened=hardened)
+        except CannotStart as error:
+            self.refusal = error.named
+            raise
+        self._command = command
+        self.channels.filters = {channel: output.feed for channel, output in command.outputs.items()}
+        self._launch(command.words)
+        code = await self._await_exit(with_orphans=True)
+        self._memory_ran_out = self._memory_errors.ended_jvm(code, command.options, scripted=False)
+        return code
+
+    async def _run_java(self, recipe: Recipe, facts: Facts) -> int:
+        if ahead := can_boot_ahead(recipe, facts) and not self._settings["awaitsContents"]:
             if recipe.job and facts.java_is_script:
                 # It may run a program of its own, which must not happen in a pod that has no task.
                 await self._await_job()
             code = await self._run(recipe, facts, None)
         if not ahead or (self.entrypoint.launcher_said == "declined" and not self._terminated):
             job = await self._await_job()
-            code = await self._run(recipe, await self._container.facts(recipe, own_env, job), job)
+            code = await self._run(recipe, await self._container.facts(recipe, facts.environment, job), job)
         elif self.entrypoint.launcher_said == "declined":
             code = _TERMINATED
-        await self._collect(code, job=recipe.job)
+        return code
 
     async def _await_job(self) -> JobInput:
         self.phase, self._waited = Phase.WAITING, True
         self.started_at = self.started_at or time.monotonic()
         await until(lambda: self.channels.job_input is not None)
-        return JobInput.parse(decode(self.channels.job_input or b""))
+        job = JobInput.parse(decode(self.channels.job_input or b""))
+        if self._files and self._settings["awaitsContents"]:
+            await self._files.write(job.contents)
+            # It may be there only for those files.
+            await self._container.enter(self._settings["workingDir"])
+        return job
 
     async def _run(self, recipe: Recipe, facts: Facts, job: JobInput | None) -> int:
         command = build_command(recipe, facts, job, await self.archive.flags(recipe, facts, job))
@@ -166,17 +239,19 @@ class Jvm:
         if self.archive.used and not (recipe.job or recipe.pooled):
             self.channels.announce_connection()
         self.usage.forget_jvm()
-        self.entrypoint.launch([*words, *self.channels.sdk_arguments])
-        self.phase, self.started_at = Phase.RUNNING, self.started_at or time.monotonic()
+        self._launch([*words, *self.channels.sdk_arguments])
         script = self._watch_script() if is_scripted(recipe, facts) else None
-        code, self._script_watch = await self._await_exit(), None
+        code, self._script_watch = await self._await_exit(with_orphans=script is not None), None
         heard_of = job is None or has_agent(recipe, facts, job)
         if script and not self._terminated and script.ignored_arguments(code, would_have_arrived=heard_of):
             self.cause = Cause.ARGUMENTS_IGNORED
         options = all_options(recipe, facts, job)
-        self.heap_exhausted = self._memory_errors.ended_jvm(code, options, scripted=script is not None)
-        # Whatever the program's own handler or a script has made of it.
-        return OOM_EXIT_CODE if self.heap_exhausted else code
+        self._memory_ran_out = self._memory_errors.ended_jvm(code, options, scripted=script is not None)
+        return code
+
+    def _launch(self, words: list[str]) -> None:
+        self.entrypoint.launch(words)
+        self.phase, self.started_at = Phase.RUNNING, self.started_at or time.monotonic()
 
     def _watch_script(self) -> StartScript:
         def arrived() -> bool:
@@ -190,13 +265,16 @@ class Jvm:
         self._script_watch = Steps(script.watch(stop))
         return script
 
-    async def _await_exit(self) -> int:
+    async def _await_exit(self, *, with_orphans: bool) -> int:
         entrypoint = self.entrypoint
         await until(lambda: (self._terminated and entrypoint.child_pid) or entrypoint.child_code is not None)
         if entrypoint.child_code is None:
             entrypoint.signal("TERM")
             await until(lambda: self._killed or entrypoint.child_code is not None)
-        if entrypoint.child_code is None:
+            # A script dies of TERM at once, while its JVM's hooks still run.
+            while with_orphans and not self._killed and await entrypoint.ask("succeeds", "orphans"):
+                await pause(_ORPHANS_PAUSE)
+        if entrypoint.child_code is None or (with_orphans and self._killed):
             # It may take the shell that would report the code, too.
             entrypoint.signal("KILL")
             return _KILLED
@@ -204,19 +282,23 @@ class Jvm:
 
     async def _collect(self, code: int, *, job: bool) -> None:
         self.phase = Phase.COLLECTING
-        if job and code == 0:
+        if job and code == 0 and not self._memory_ran_out:
             # As the job's own user, and with its own view of any link. The worker refuses what is cut short.
             limit = MAX_XCOM_SIZE + 2
             reply = await self.entrypoint.ask("show", f"{XCOM_DIR}/return.json", limit=limit)
             if not (reply.endswith(b"\0") or len(reply) == limit):
                 code = _KILLED
             self.xcom = reply[:-1]
+        if self._files:
+            await self._files.remove_contents()
         if self.entrypoint.pid == 1:
             self.usage.take_cgroup(await self._container.read(CGROUP_FILES))
         self._end(code)
 
     def _end(self, code: int | None) -> None:
-        self.phase, self.exit_code = Phase.ENDED, code
-        if code == 0 and not self._terminated:
+        if self._files:
+            self._files.erase_contents()
+        self.phase, self._code = Phase.ENDED, code
+        if self.exit_code == 0 and not self._terminated:
             self.archive.send_list()
-        self.entrypoint.exit(_TERMINATED if code is None else code)
+        self.entrypoint.exit(_TERMINATED if self.exit_code is None else self.exit_code)

@@ -17,6 +17,7 @@ from typing import Any
 from jvmpods_link.protocol.constants import (
     DUMPS_THREADS,
     KEEPS_MASKS,
+    NEVER_STARTED,
     RUN_DIR,
     STOP_GRACE,
     TERMINATION_LOG,
@@ -49,7 +50,7 @@ _HOLD_TIMEOUT = 60.0
 """Seconds for which the output of a failed boot waits for a worker to ask for it."""
 _FINAL_REPORT_TIMEOUT = 2.0
 """Seconds for which a sidecar that has nothing more to deliver tries to get its last report out."""
-_OWN_ENDS = (None, Cause.TASK_TIMEOUT)
+_OWN_ENDS = (None, Cause.TASK_TIMEOUT, *NEVER_STARTED)
 """After which there is an outcome for the next worker."""
 
 
@@ -108,7 +109,12 @@ class Sidecar:
             self._streams.write(Channel.XCOM, self._jvm.xcom[start : start + MAX_PAYLOAD])
         if not self._streams.drained:
             self._hold_until = time.monotonic() + _HOLD_TIMEOUT
-        report: SidecarReport = {**self._report(), "usage": self._jvm.usage.totals()}
+        report: SidecarReport = {
+            **self._report(),
+            "usage": self._jvm.usage.totals(),
+            "refusal": self._jvm.refusal,
+            "optionsUnread": self._jvm.options_unread,
+        }
         self._streams.write(Channel.EXIT, json.dumps(report).encode())
         while not self._streams.drained and (self._session.peer or self._holding) and self._peer_may_return():
             self._turn()
@@ -247,7 +253,8 @@ class Sidecar:
             print(json.dumps({"event": event, "problem": problem or None}), flush=True)
 
     def _report(self) -> SidecarReport:
-        report: SidecarReport = {"used": self._session.peer is not None, **self._streams.report()}
+        used = self._session.peer is not None
+        report: SidecarReport = {"used": used, "placesFiles": True, **self._streams.report()}
         if not self._jvm.ended:
             if self._boot_seconds is None or (self._stopping.cause and not report["used"]):
                 fetching = self._jvm.phase is Phase.FETCHING

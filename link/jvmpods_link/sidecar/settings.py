@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
 
 class Settings(TypedDict):
@@ -14,6 +14,14 @@ class Settings(TypedDict):
     wrapperWords: int
     """How many of the task container's arguments come before java: those of the kwarg `entrypoint`."""
     runsJar: bool
+    runsCommand: bool
+    hardened: bool
+    """False for a command that has its image's own user and writable root."""
+    workingDir: str | None
+    files: dict[str, Any]
+    """For `trees.Files`. Empty if there are none to place."""
+    awaitsContents: bool
+    """Whether the job's input brings files, which a JVM may read as it boots."""
     memoryLimited: bool
     secretOptions: bool
     """Whether JAVA_TOOL_OPTIONS and its like may hold what Airflow cannot mask."""

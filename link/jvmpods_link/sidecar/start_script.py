@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from jvmpods_link.sidecar.command import SCRIPT_MARK
 from jvmpods_link.sidecar.container import Container
-from jvmpods_link.sidecar.waiting import until
+from jvmpods_link.sidecar.waiting import pause
 
 _PAUSE = 0.2
 
@@ -32,7 +32,7 @@ class StartScript:
             if self._runs_another and (replaced or time.monotonic() > self._deadline) and not self._arrived():
                 stop()
                 return
-            await _pause()
+            await pause(_PAUSE)
 
     def ignored_arguments(self, code: int, *, would_have_arrived: bool) -> bool:
         """Once it has ended. One that fails with no JVM running may have given up before its last line."""
@@ -51,8 +51,3 @@ def has_our_options(command: list[str]) -> bool:
         if word in ("-jar", "-m", "--module") or not (word.startswith("-") or is_value):
             return False
     return False
-
-
-async def _pause() -> None:
-    end = time.monotonic() + _PAUSE
-    await until(lambda: time.monotonic() >= end)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 import types
 from collections.abc import Callable, Coroutine, Generator
 from typing import Any
@@ -25,3 +26,8 @@ class Steps:
 def until(condition: Callable[[], object]) -> Generator[None, None, None]:
     while not condition():
         yield
+
+
+async def pause(seconds: float) -> None:
+    end = time.monotonic() + seconds
+    await until(lambda: time.monotonic() >= end)

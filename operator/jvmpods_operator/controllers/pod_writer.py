@@ -6,12 +6,13 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 
 from jvmpods_api import names
 from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.kube.refusal import diagnose_refusal
 from jvmpods_api.kube.resources import Resource
-from jvmpods_api.models import Json, PodRecipe, Purpose, TaskSpec
+from jvmpods_api.models import JobKind, Json, PodRecipe, Purpose, TaskSpec
 from jvmpods_api.pod.build import PodSettings, build_pod, busy_metadata, idle_metadata
 from jvmpods_api.pod.merge import merge
 from jvmpods_api.reasons import Diagnosis, Reason
@@ -29,6 +30,7 @@ Check = Callable[[Json, str], Diagnosis | None]
 _QUOTA_PACE = 0.5
 """Seconds between attempts in a namespace whose quota is full, however many tasks wait."""
 _QUOTA_FULL_MEMORY = 15.0
+_NOT_RESTRICTED = 'violates PodSecurity "restricted:'
 
 
 class PodWriter:
@@ -99,7 +101,15 @@ class PodWriter:
         archive = self._archive_mode(owner, name, recipe)
         linked = self._archives.linked_paths(owner.namespace, recipe) if self._archives else []
         named = {**metadata, "name": name}
-        body = build_pod(recipe, self._settings, named, pooled=pooled, archive=archive, linked_paths=linked)
+        build = partial(build_pod, recipe, self._settings, named, pooled=pooled, archive=archive, linked_paths=linked)
+        restricted = owner.namespace in (self._settings.restricted_namespaces or ())
+        refusal = await self._submit(owner, name, build(restricted=restricted), check)
+        # Only the API server knows a namespace's level, which may be the cluster's default and on no label.
+        if refusal and _NOT_RESTRICTED in refusal.message and recipe.job is JobKind.COMMAND and not restricted:
+            return await self._submit(owner, name, build(restricted=True), check)
+        return refusal
+
+    async def _submit(self, owner: KubeObject, name: str, body: Json, check: Check) -> Diagnosis | None:
         if refusal := check(body, owner.namespace):
             return refusal
         try:

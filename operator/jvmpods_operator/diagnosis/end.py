@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jvmpods_api.models import TaskSpec
+from jvmpods_api.models import JobKind, TaskSpec
 from jvmpods_api.reasons import Diagnosis, Reason
 from jvmpods_link.protocol.constants import Cause
 from jvmpods_operator.diagnosis.evidence import (
@@ -14,6 +14,7 @@ from jvmpods_operator.diagnosis.evidence import (
     loss_hint,
     may_be_explained_later,
     memory_override,
+    never_started,
     oom_kill,
     passed_deadline,
     sidecar_ended,
@@ -46,6 +47,8 @@ def diagnose_end(pod_state: PodState, spec: TaskSpec, *, worker_gone: bool) -> D
     ):
         return Diagnosis(Reason.COMPLETED, f"The JVM in {pod} exited with code 0.")
     if diagnosis := oom_kill(pod, spec.pod, spec.instance) or ignored_arguments(pod, report):
+        return diagnosis
+    if diagnosis := never_started(pod, report):
         return diagnosis
     if report and report.cause in _STOPPED_BY_SIDECAR:
         reason, why = _STOPPED_BY_SIDECAR[report.cause]
@@ -102,4 +105,5 @@ def _exited(pod_state: PodState, report: SidecarReport, spec: TaskSpec) -> Diagn
     hint = (
         "Kubernetes reports no OOM kill." if report.code in (None, 137) else "Its output is in the task log."
     )
-    return Diagnosis(Reason.JVM_EXITED, f"The JVM in {pod} on the node {pod.node} {how}. {hint}")
+    what = "command" if spec.pod.job is JobKind.COMMAND else "JVM"
+    return Diagnosis(Reason.JVM_EXITED, f"The {what} in {pod} on the node {pod.node} {how}. {hint}")

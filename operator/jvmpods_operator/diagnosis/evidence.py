@@ -9,7 +9,7 @@ import re
 from pydantic import ValidationError
 
 from jvmpods_api.kube.quantity import parse_quantity
-from jvmpods_api.models import Instance, PodRecipe
+from jvmpods_api.models import Instance, JobKind, PodRecipe
 from jvmpods_api.names import SIDECAR_CONTAINER, TASK_CONTAINER
 from jvmpods_api.reasons import Diagnosis, Reason
 from jvmpods_link.protocol.constants import Cause, Stage
@@ -22,6 +22,20 @@ _LATE_STATUS = 6.0
 
 KILLED = (None, 137, 143)
 """The exit codes of SIGKILL and SIGTERM, or none at all."""
+
+_NEVER_STARTED: dict[str | None, tuple[Reason, str]] = {
+    Cause.JAR_MISMATCH: (
+        Reason.JAR_MISMATCH,
+        "{detail}, in {pod}. Check `jar_volumes`, and that the deploy has reached the volume.",
+    ),
+    Cause.JAR_TRANSFER: (Reason.JAR_UNAVAILABLE, "{detail}, in {pod}. Check the node's free disk space."),
+    Cause.FILES_REFUSED: (Reason.INVALID_CONFIG, "{detail}, in {pod}. Correct `files` or `file_contents`."),
+    Cause.NO_WORKING_DIR: (
+        Reason.INVALID_CONFIG,
+        "{detail}, in {pod}. Correct `working_dir`, or bring that folder with `files`.",
+    ),
+    Cause.CANNOT_START: (Reason.COMMAND_CANNOT_START, "{detail} Nothing was run in {pod}."),
+}
 
 _LOSS_HINTS = [
     (r"Usage of EmptyDir volume", "Raise that volume's sizeLimit in `pod_template`, or write less to it."),
@@ -99,14 +113,23 @@ def ignored_arguments(pod: Pod, report: SidecarReport | None) -> Diagnosis | Non
         Reason.ARGUMENTS_IGNORED,
         f"The start script in {pod} did not pass its arguments on to java. `entrypoint` gets the whole java "
         'command, and must end with `exec "$@"`. `java_executable` gets java\'s arguments, and must end with '
-        '`exec java "$@"`. To run the program that the script starts, name its `jar`, or its `classpath` and '
-        "`main_class`, instead. If the script only needs longer to get there, raise `task_startup_timeout`.",
+        '`exec java "$@"`. To run a script that starts a program of its own, give it as a `JvmOperator`\'s '
+        "`command` instead. If the script only needs longer to get there, raise `task_startup_timeout`.",
     )
+
+
+def never_started(pod: Pod, report: SidecarReport | None) -> Diagnosis | None:
+    """The sidecar's own words quote neither output nor a command."""
+    if report is None or report.cause not in _NEVER_STARTED:
+        return None
+    reason, message = _NEVER_STARTED[report.cause]
+    return Diagnosis(reason, message.format(detail=report.detail, pod=pod))
 
 
 def heap_flag(recipe: PodRecipe) -> str:
     flags = [flag for flag in recipe.jvm_args if flag.startswith(("-Xmx", "-XX:MaxRAM", "-XX:MaxHeapSize"))]
-    return flags[-1] if flags else "the JVM's default"
+    flag = flags[-1] if flags else "the JVM's default"
+    return f"{flag}, unless the command chooses one" if recipe.job is JobKind.COMMAND else flag
 
 
 def memory_override(pod: Pod, recipe: PodRecipe, instance: Instance | None) -> str:

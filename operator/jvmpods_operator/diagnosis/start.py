@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime
 
-from jvmpods_api.models import PodRecipe
+from jvmpods_api.models import JobKind, PodRecipe
 from jvmpods_api.names import SIDECAR_CONTAINER
 from jvmpods_api.reasons import Diagnosis, Reason
 from jvmpods_link.protocol.constants import Cause, Stage
@@ -16,6 +16,7 @@ from jvmpods_operator.diagnosis.evidence import (
     ignored_arguments,
     loss_hint,
     may_be_explained_later,
+    never_started,
     node_not_ready,
     oom_kill,
     passed_deadline,
@@ -37,10 +38,10 @@ def diagnose_start(pod_state: PodState, recipe: PodRecipe, now: datetime) -> Dia
     if message := disruption(pod_state) or _node_loss(pod_state):
         reported = f"{pod} was lost before it had its task: {message}. {loss_hint(message) or ''}"
         return Diagnosis(Reason.POD_LOST, reported.strip())
-    if diagnosis := _cannot_start(pod) or oom_kill(pod, recipe, None):
+    if diagnosis := _cannot_start(pod) or oom_kill(pod, recipe, None) or _too_old(pod_state, recipe):
         return diagnosis
     if report := exit_report(pod_state):
-        return ignored_arguments(pod, report) or _failed_boot(pod_state, report, recipe)
+        return ignored_arguments(pod, report) or never_started(pod, report) or _failed_boot(pod_state, report, recipe)
     if diagnosis := sidecar_loss(pod_state):
         return diagnosis
     if pod.stopped:
@@ -53,6 +54,20 @@ def diagnose_start(pod_state: PodState, recipe: PodRecipe, now: datetime) -> Dia
     if pod_state.sidecar.connected and report and report.stage == Stage.READY and not pod.jvm_stopped:
         return Diagnosis(Reason.JVM_READY, f"The JVM in {pod} has connected.")
     return diagnose_wait(pod_state) or _waiting_sidecar(pod_state, now)
+
+
+def _too_old(pod_state: PodState, recipe: PodRecipe) -> Diagnosis | None:
+    """A node may have an older image under the operator's tag, whose sidecar would pass over these."""
+    pod, report = pod_state.pod, pod_state.sidecar.report
+    needed = recipe.job is JobKind.COMMAND or recipe.trees or recipe.content_paths or recipe.working_dir
+    if not needed or report is None or report.places_files:
+        return None
+    return Diagnosis(
+        Reason.VERSION_SKEW,
+        f"The sidecar of {pod} is older than the operator, and knows no `command`, `files`, `file_contents` or "
+        f"`working_dir`. The node {pod.node} has an old copy of {pod.images.get(SIDECAR_CONTAINER)}: give the "
+        "chart's `image` a new tag or a digest.",
+    )
 
 
 def _node_loss(pod_state: PodState) -> str | None:
@@ -85,13 +100,6 @@ def _cannot_start(pod: Pod) -> Diagnosis | None:
 
 def _failed_boot(pod_state: PodState, report: SidecarReport, recipe: PodRecipe) -> Diagnosis:
     pod = pod_state.pod
-    if report.cause == Cause.JAR_MISMATCH:
-        hint = "Check `jar_volumes`, and that the deploy has reached the volume."
-        return Diagnosis(Reason.JAR_MISMATCH, f"{report.detail}, in {pod}. {hint}")
-    if report.cause == Cause.JAR_TRANSFER:
-        return Diagnosis(
-            Reason.JAR_UNAVAILABLE, f"{report.detail}, in {pod}. Check the node's free disk space."
-        )
     if report.cause == Cause.STARTUP_TIMEOUT:
         return Diagnosis(
             Reason.JVM_STARTUP_TIMEOUT,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from jvmpods_api.models import Json
-from jvmpods_api.names import SIDECAR_CONTAINER, TASK_CONTAINER
+from jvmpods_api.names import FILES_CONTAINER, SIDECAR_CONTAINER, TASK_CONTAINER
 from jvmpods_api.reasons import Diagnosis, Reason
 from jvmpods_operator.objects import Pod, PodState, PodWarning
 
@@ -16,6 +16,7 @@ _NO_SUCH_REFERENCE = (
     r'(?i)(secret|configmap|persistentvolumeclaim)s? \\?"[^"]+" not found'
     r"|couldn't find key|non-existent (config|secret) key"
 )
+_WITH_THE_TASKS_IMAGE = (TASK_CONTAINER, FILES_CONTAINER)
 _NO_SHELL = r"executable file .*not found|/bin/sh.*no such file"
 _FIX_IMAGE = "Correct {image}, or make that image available to the cluster."
 _FIX_REFERENCE = "Create it in the pod's namespace, or correct its name in `pod_template` or `jar_volumes`."
@@ -73,14 +74,14 @@ def command_hint(name: str, message: str) -> str:
         return "Correct that mount in `pod_template`, `files` or `jar_volumes`."
     if re.search(r"OOM-killed|memory limit too low", message):
         return f"Raise its memory limit in {_settings_of(name)['resources']}."
-    if name == TASK_CONTAINER and re.search(_NO_SHELL, message):
+    if name in _WITH_THE_TASKS_IMAGE and re.search(_NO_SHELL, message):
         return "If the image has no /bin/sh, set `image_has_shell` to false."
     return f"Check {_settings_of(name)['image']}, and that container's command and user."
 
 
 def _settings_of(container: str) -> dict[str, str]:
     """Where a user changes that container."""
-    if container == TASK_CONTAINER:
+    if container in _WITH_THE_TASKS_IMAGE:
         return {"image": "`image`", "user": "`pod_template`", "resources": "`resources`"}
     if container == SIDECAR_CONTAINER or container.startswith("jvmpods-"):
         values = {"image": "image", "user": "runAsUser", "resources": "sidecar.resources"}

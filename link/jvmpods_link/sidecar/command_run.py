@@ -1,0 +1,51 @@
+"""Gets a job's `command` ready for the entrypoint. Only such a job's sidecar imports this."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from jvmpods_link.protocol.messages import Channel
+from jvmpods_link.sidecar.command import Facts, JobInput, Recipe
+from jvmpods_link.sidecar.command_output import CommandOutput
+from jvmpods_link.sidecar.container import Container
+from jvmpods_link.sidecar.launch_words import awkward_names
+from jvmpods_link.sidecar.program import find_program
+from jvmpods_link.sidecar.shipped import TOOL_OPTIONS, Shipped
+
+
+class CommandRun(NamedTuple):
+    words: list[str]
+    options: list[str]
+    """Those of its JVM, if it is `java`."""
+    outputs: dict[Channel, CommandOutput]
+    """Empty if our agent will tell of a lack of memory."""
+    expects_notice: bool
+    """Whether options of the user's depend on a JVM's reading JAVA_TOOL_OPTIONS."""
+
+    @property
+    def options_unread(self) -> bool:
+        return self.expects_notice and not any(output.picked_up for output in self.outputs.values())
+
+
+async def prepare_command(
+    container: Container, recipe: Recipe, own_env: Mapping[str, str], job: JobInput, *, hardened: bool
+) -> CommandRun:
+    shipped = Shipped.of(recipe, own_env, job, hardened=hardened)
+    path = await find_program(container, shipped.argv, shipped.env)
+    if is_java := os.path.basename(path) == "java":
+        java = recipe._replace(wrapper=[], java=path, jvm_args=[*shipped.flags, *shipped.argv[1:]])
+        facts = await container.facts(java, own_env, job)
+        is_java = not facts.java_is_script
+    else:
+        facts = Facts(own_env, await container.programs({"env": container.own_path(own_env)}), None, {})
+    command = shipped.as_java(facts, recipe.run_dir) if is_java else shipped.as_any_program()
+    # A program quotes the name by which it was run. But `env` does not look in the working folder, and our
+    # BusyBox prefers its own programs.
+    if path.startswith("./") or awkward_names(command):
+        command = command._replace(argv=[path, *command.argv[1:]])
+    words, added = await container.words(command, facts), "" if is_java else shipped.tool_options
+    streams = () if is_java and shipped.agent(facts, recipe.run_dir) else (Channel.STDOUT, Channel.STDERR)
+    outputs = {channel: CommandOutput(shipped.env.get(TOOL_OPTIONS), added) for channel in streams}
+    return CommandRun(words, shipped.options(facts) if is_java else [], outputs, bool(added and shipped.flags))
