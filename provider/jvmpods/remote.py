@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _ADDRESS = re.compile(r"(?i)(?!image:)[a-z][a-z0-9+.-]*://")
 _PIN = re.compile(r"(?i)sha256=([0-9a-f]{64})")
 _PASSWORD = re.compile(r"://[^/:]*:(.*)@")
+_TOKEN_AS_USER = re.compile(r"(?i)^https?://([^/:@]+):?@")
 _QUERY = re.compile(r"\?([^#]+)")
 _HTTP = ("http", "https")
 
@@ -48,7 +49,8 @@ def fetch(address: str, conn_id: str | None, log: FilteringBoundLogger) -> str:
 
 
 def _mask_address(address: str) -> None:
-    found = [match[1] for pattern in (_PASSWORD, _QUERY) if (match := pattern.search(address))]
+    matches = (pattern.search(address) for pattern in (_PASSWORD, _TOKEN_AS_USER, _QUERY))
+    found = [match[1] for match in matches if match]
     AirflowMasker().add({*found, *map(unquote, found)})
 
 
