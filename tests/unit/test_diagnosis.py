@@ -9,7 +9,7 @@ import pytest
 from devenv.jvm_tasks import manifest
 from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.kube.refusal import diagnose_refusal
-from jvmpods_api.models import TaskSpec
+from jvmpods_api.models import JobKind, TaskSpec
 from jvmpods_api.reasons import Reason
 from jvmpods_operator.diagnosis.end import diagnose_end
 from jvmpods_operator.diagnosis.start import diagnose_start
@@ -79,6 +79,14 @@ def test_while_it_runs(name, code, reason, words):
     )
     assert diagnosis.reason is reason, diagnosis
     assert words in diagnosis.message
+
+
+@pytest.mark.parametrize("feature", [{"job": JobKind.COMMAND}, {"working_dir": "/a"}, {"content_paths": ["/a"]}])
+@pytest.mark.parametrize(("new", "reason"), [(False, Reason.VERSION_SKEW), (True, Reason.JVM_READY)])
+def test_an_older_sidecar_is_never_ready_for_what_it_would_pass_over(feature, new, reason):
+    link = SidecarLink(connected=True, report=SidecarReport(stage="ready", places_files=new))
+    recipe = SPEC.pod.model_copy(update=feature)
+    assert diagnose_start(observed("running", link), recipe, datetime.now(UTC)).reason is reason
 
 
 def test_a_sidecar_killed_for_its_memory_names_the_chart_value():
