@@ -93,9 +93,9 @@ def _write_dags(release: Release, folder: Path) -> Path:
     script, output = str(dags / "totals.sql"), str(folder / "totals.json")
 
     def ours(*classpath: str, **extra: int) -> tuple[str, str, Json]:
-        args = _arguments(script, "/airflow/xcom/return.json")
-        options = {"classpath": list(classpath), "main_class": _MAIN_CLASS, "args": args, "files": [script]}
-        return "jvmpods", "JvmOperator", {**options, **extra}
+        args = _arguments("totals.sql", "/airflow/xcom/return.json")
+        options = {"classpath": list(classpath), "main_class": _MAIN_CLASS, "args": args}
+        return "jvmpods", "JvmOperator", {**options, "files": ["totals.sql"], **extra}
 
     def bash(*classpath: str) -> tuple[str, str, Json]:
         path = ":".join(str(dags / entry) for entry in classpath)

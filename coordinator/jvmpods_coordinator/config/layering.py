@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
@@ -65,9 +64,6 @@ def resolve_config(
         # Bundles that share `jars_root` must not take each other's pools for older deploys of their own.
         matches.append({bundle_file.NAME: match_context.bundle})
     layers += [Layer(arguments, "the operator's arguments", dag_folder=dag_folder) for arguments in on_top]
-    if dag_folder and bundle_root and any(top.files or isinstance(top.pod_template, str) for top in on_top):
-        # Nor must Dags in two folders, where the same paths name different files.
-        matches.append({"folder": os.path.relpath(dag_folder, bundle_root)})
     matches += [
         layer.kwargs.match.model_dump(exclude_none=True)
         for layer in layers

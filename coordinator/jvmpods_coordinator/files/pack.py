@@ -31,6 +31,11 @@ class Packed(NamedTuple):
     entries: Mapping[str, Entry]
     """By name. That of the tree's own path is ""."""
 
+    @property
+    def room_in_pod(self) -> int:
+        """While it is unpacked: the archive, and the files in whole blocks of a disk."""
+        return 2 * self.tree.size + 4096 * len(self.entries)
+
     def blocks(self) -> Iterator[bytes]:
         """The archive. Raises `LaunchError` for a file that has changed since it was listed."""
         return _blocks(self.entries)

@@ -27,6 +27,8 @@ from jvmpods_link.protocol.messages import PROTOCOL_VERSION
 if TYPE_CHECKING:
     from jvmpods_coordinator.files.pack import Packed
 
+_NO_FILES = PodFiles()
+
 
 class LaunchRequest(NamedTuple):
     purpose: Purpose
@@ -38,7 +40,7 @@ class LaunchRequest(NamedTuple):
     instance: Instance | None = None
     warm: PoolRequest | None = None
     deferrable: bool = False
-    files: PodFiles = PodFiles()
+    files: PodFiles = _NO_FILES
 
     @property
     def settings(self) -> PodKwargs:
@@ -87,39 +89,48 @@ def build_request(
     jars: JarSet | None = None,
 ) -> LaunchRequest:
     """`installation` keeps the pools of two Airflows apart. `jars` stands for those of the command."""
-    if jars is None:
-        jars = describe_jars(command, config.settings.jar_volumes)
-        if not (command.job or config.settings.classpath):
-            warn_of_duplicates(command.classpath, jars.jars, warn)
-    files = _pod_files(config, command, jars)
-    recipe = _recipe(config, command, jars, files, warn)
+    files = _pod_files(config, command)
+    jars = jars or _jar_set(config, command, files, warn)
+    files = files._replace(packed=[*files.packed, *jars.packed])
+    recipe = build_recipe(config, command, jars, warn, files)
     pooled = purpose in (Purpose.TASK, Purpose.WARM)
     warm = _pool_request(config, command, installation) if pooled else None
     to_send: dict[str, str | Packed] = {**jars.to_send, **{each.tree.sha256: each for each in files.packed}}
     return LaunchRequest(purpose, name_hint, recipe, config, to_send, instance, warm, deferrable, files)
 
 
-def build_recipe(
-    config: ResolvedConfig, command: JavaCommand, jars: JarSet, warn: Callable[[str], object]
-) -> PodRecipe:
-    return _recipe(config, command, jars, _pod_files(config, command, jars), warn)
-
-
-def _pod_files(config: ResolvedConfig, command: JavaCommand, jars: JarSet) -> PodFiles:
+def _pod_files(config: ResolvedConfig, command: JavaCommand) -> PodFiles:
     if not (config.settings.files or command.working_dir or command.content_paths):
-        return PodFiles(jars.packed, (), task_container(config.template).get("workingDir"))
+        return PodFiles(working_dir=task_container(config.template).get("workingDir"))
     # Late, so that other tasks do not pay for the import.
     from jvmpods_coordinator.files.placement import place_files
 
-    files = place_files(config, command.working_dir, command.content_paths)
-    return files._replace(packed=[*jars.packed, *files.packed])
+    return place_files(config, command.working_dir, command.content_paths)
 
 
-def _recipe(
-    config: ResolvedConfig, command: JavaCommand, jars: JarSet, files: PodFiles, warn: Callable[[str], object]
+def _jar_set(
+    config: ResolvedConfig, command: JavaCommand, files: PodFiles, warn: Callable[[str], object]
+) -> JarSet:
+    if command.job in (JobKind.JAR, JobKind.CLASSPATH):
+        # Late, for the same reason.
+        from jvmpods_coordinator.jars.layout import lay_out
+
+        return lay_out(command, config, files, warn)
+    jars = describe_jars(command, config.settings.jar_volumes)
+    if not (command.job or config.settings.classpath):
+        warn_of_duplicates(command.classpath, jars.jars, warn)
+    return jars
+
+
+def build_recipe(
+    config: ResolvedConfig,
+    command: JavaCommand,
+    jars: JarSet,
+    warn: Callable[[str], object],
+    files: PodFiles = _NO_FILES,
 ) -> PodRecipe:
     settings, container = config.settings, task_container(config.template)
-    is_command, trees = command.job is JobKind.COMMAND, [each.tree for each in files.packed]
+    is_command = command.job is JobKind.COMMAND
     check_sizes(config.template, [*settings.entrypoint, *settings.jvm_args])
     with config.origins.blaming("resources.limits.memory"):
         heap = default_heap(container, settings, files.text, warn, is_command=is_command)
@@ -131,7 +142,7 @@ def _recipe(
             "USE_SYSTEM_CA_CERTS is read by the image's ENTRYPOINT, which a pod does not run by itself. For "
             'Temurin, set `entrypoint` to ["/__cacert_entrypoint.sh"].'
         )
-    sent_bytes = jars.sent_bytes + sum(tree.size for tree in trees)
+    sent_bytes = jars.sent_bytes + sum(each.room_in_pod for each in files.packed)
     defaults = with_task_container(
         # One that the template sets keeps its place there, after the variables that it refers to.
         env=[entry for entry in env_entries(command.env) if entry["name"] not in variables],
@@ -149,7 +160,7 @@ def _recipe(
         job=command.job,
         jars=jars.jars,
         jar_volumes=jars.volumes,
-        trees=trees,
+        trees=[each.tree for each in files.packed],
         content_paths=list(files.content_paths),
         working_dir=None if files.working_dir == container.get("workingDir") else files.working_dir,
         image_has_shell=settings.image_has_shell,
@@ -173,11 +184,9 @@ def _pool_request(config: ResolvedConfig, command: JavaCommand, installation: st
     settings, queue = config.settings, config.match_context.queue
     if not settings.warm_pods:
         return None
-    # Only if there are any, so that other pools keep their lineage.
-    paths = filter(None, [command.working_dir, command.content_paths])
     return PoolRequest(
         pods=settings.warm_pods,
         idle_timeout_seconds=settings.warm_idle_timeout,
         max_age_seconds=settings.warm_max_age,
-        lineage=digest(installation, command.bundle, command.main_class, queue, config.matches, *paths),
+        lineage=digest(installation, command.bundle, command.main_class, queue, config.matches),
     )
