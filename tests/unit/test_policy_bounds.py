@@ -68,3 +68,9 @@ def test_a_pod_cannot_slip_past_the_most(template, words):
 
 def test_a_limit_that_is_no_quantity_is_refused():
     assert verdict(recipe(beside("containers", "-1Gi")), **MOST).startswith("InvalidSpec")
+
+
+def test_a_tag_admits_no_digest_and_the_cure_outlasts_the_next_push():
+    pinned = recipe(task(image=f"team/orders:1.4@sha256:{'a' * 64}"))
+    assert "add team/orders:1.4@* to" in verdict(pinned, images=["team/orders:1.4"])
+    assert [verdict(pinned, images=[pattern]) for pattern in ("team/orders:1.4@*", "team/*")] == [None, None]

@@ -29,7 +29,7 @@ class _Violation(NamedTuple):
 
 def check_recipe(recipe: PodRecipe, namespace: str, settings: Settings) -> Diagnosis | None:
     try:
-        pod = build_pod(recipe, settings.pods, {})
+        pod = build_pod(recipe, settings.pods, {}, restricted=settings.namespaces[namespace].restricted)
     except TemplateError as error:
         return Diagnosis(Reason.INVALID_SPEC, f"The pod template is not valid: {error}.")
     except _SHAPE_ERRORS as error:
@@ -97,7 +97,9 @@ def _violations(pod: Json, namespace: str, settings: Settings) -> Iterator[_Viol
     images += [volume["image"].get("reference") for volume in volumes if volume.get("image")]
     for image in images:
         if not _allowed(image or "", policy.images):
-            yield _Violation(f"the image {image}", "images", image)
+            # The worker pins an image whose command it has read, and the next push has another digest.
+            name, pinned, _ = (image or "").partition("@")
+            yield _Violation(f"the image {image}", "images", f"{name}@*" if pinned else image)
     for resource, most in policy.max_resources.items():
         for what in max_resources.excess(pod, resource, most):
             yield _Violation(what, f"maxResources.{resource}")
