@@ -37,7 +37,7 @@ def find_program(
     if job.command is not None:
         program = Program(config, _NO_JARS, list(map(as_text, job.command)), args)
     elif job.jar or job.main_class or settings.classpath or settings.main_class:
-        program = Program(config, _java_command(job, kwargs, config, warn, log), [], args)
+        program = Program(config, _java_command(job, kwargs, config, log), [], args)
     else:
         from jvmpods.image import own_command  # Late, since only it needs the registry's library.
 
@@ -48,15 +48,13 @@ def find_program(
     return program._replace(java=java)
 
 
-def _java_command(
-    job: Job, kwargs: Kwargs, config: ResolvedConfig, warn: Callable[[str], object], log: FilteringBoundLogger
-) -> JavaCommand:
+def _java_command(job: Job, kwargs: Kwargs, config: ResolvedConfig, log: FilteringBoundLogger) -> JavaCommand:
     entries = [
         remote.fetch(entry, job.jar_conn_id, log) if remote.is_address(entry) else entry
         for entry in _entries(job)
     ]
     if job.jar is not None:
-        return jar_command(entries[0], job.dag_folder, warn)
+        return jar_command(entries[0], job.dag_folder)
     if not (main_class := job.main_class or config.settings.main_class):
         message = (
             "A `classpath` is set below the operator's arguments, so the image's own command is not run. "
