@@ -22,7 +22,7 @@ def test_the_next_try_joins_it_and_a_resumed_task_has_its_result(site, volume, t
 
     first = start(False, **FIRST)
     first.wait_for_log("line 3")
-    first.worker.kill()
+    first.worker.close()
     second = start(True, **SECOND).wait()
     assert second.state == "deferred", second.describe()
     end.touch()
