@@ -108,9 +108,13 @@ def _is_deferred(value: Any) -> bool:
 
 def _problems(given: Mapping[str, Any]) -> Iterator[str]:
     classpath, command = given.get("classpath"), given.get("command")
-    if command is not None and any(given.get(name) is not None for name in ("jar", "classpath", "main_class")):
+    if command is not None and any(
+        given.get(name) is not None for name in ("jar", "classpath", "main_class")
+    ):
         yield "command excludes jar, classpath and main_class. To bring a JAR along, list it in `files`."
-    if isinstance(command, list | tuple) and (not command or (isinstance(command[0], str) and not command[0])):
+    if isinstance(command, list | tuple) and (
+        not command or (isinstance(command[0], str) and not command[0])
+    ):
         yield "command must begin with a program. Leave it out to run the image's own."
     if given.get("jar") is not None and (classpath is not None or given.get("main_class") is not None):
         yield "give either jar, or classpath with main_class. A jar's manifest names the other two."

@@ -15,7 +15,14 @@ from jvmpods.arguments import MAY_HOLD_SECRETS
 from jvmpods.job import Job
 from jvmpods.masking import mask_secrets
 from jvmpods.program import find_program
-from jvmpods.request import check_rendered, coordinator_kwargs, job_config, job_input, job_request, with_context
+from jvmpods.request import (
+    check_rendered,
+    coordinator_kwargs,
+    job_config,
+    job_input,
+    job_request,
+    with_context,
+)
 from jvmpods.triggers import JvmTrigger
 from jvmpods.xcom import read_xcom
 from jvmpods_api.models import Purpose
@@ -78,7 +85,9 @@ class Execution:
             check_rendered(job)
             kwargs, defers = coordinator_kwargs(job), self._defers()
             config, instance, client = job_config(job, kwargs, bundle), task_instance(ti), client_for(kwargs)
-            program = find_program(job, kwargs, sized_for_try(config, instance, client, log), log.warning, log)
+            program = find_program(
+                job, kwargs, sized_for_try(config, instance, client, log), log.warning, log
+            )
             given = job_input(job, program)
             # The context differs from try to try, and so is no part of what a later try must match to join.
             encoded, identity = with_context(given, self._context).encode(), given.encode()

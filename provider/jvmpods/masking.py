@@ -12,7 +12,9 @@ from urllib.parse import unquote, unquote_plus
 from jvmpods.arguments import as_text
 from jvmpods_coordinator.airflow.masker import AirflowMasker
 
-_NAME = re.compile(r"""(?<![\w.-])(?:([\w.-]++)(?:\s*+=|\\?["']\s*+:|:(?=[ \t]))\s*+|(--?\w[\w.-]*+)\s++(?!-))""")
+_NAME = re.compile(
+    r"""(?<![\w.-])(?:([\w.-]++)(?:\s*+=|\\?["']\s*+:|:(?=[ \t]))\s*+|(--?\w[\w.-]*+)\s++(?!-))"""
+)
 """`name=`, `"name":`, `name: ` or `--name ` inside longer text."""
 _VALUE = re.compile(r"""\\"(.*?)\\"|"((?:\\.|[^"\\])*+)"|'([^']*+)'|\{((?:\}\}|[^}])*+)\}|([^\s&;"']++)""")
 """Quoted, in SQL Server's braces, or up to the next separator."""

@@ -54,7 +54,9 @@ class JvmOperator(BaseOperator):
     """
 
     template_fields: Sequence[str] = arguments.TEMPLATED
-    template_fields_renderers = dict.fromkeys(("command", "args", "properties", "env", "file_contents"), "json")
+    template_fields_renderers = dict.fromkeys(
+        ("command", "args", "properties", "env", "file_contents"), "json"
+    )
     ui_color = "#d6efe7"
 
     def __init__(
@@ -146,7 +148,7 @@ class JvmOperator(BaseOperator):
         env = jinja_env or self.get_template_env()
         if content is self.file_contents:
             env = env.overlay(keep_trailing_newline=True)
-        rendered = self._render(content, context, env, seen_oids)
+        rendered = self._render_keeping_text(content, context, env, seen_oids)
         if any(content is getattr(self, name) for name in arguments.MAY_HOLD_SECRETS):
             mask_secrets(rendered)
         if content is self.jar or content is self.classpath:
@@ -221,7 +223,7 @@ class JvmOperator(BaseOperator):
         finally:
             self._execution, self._signalled = None, False
 
-    def _render(
+    def _render_keeping_text(
         self, content: Any, context: Context, env: jinja2.Environment, seen_oids: set[int] | None
     ) -> Any:
         if isinstance(content, str) and not content.endswith(tuple(self.template_ext)):

@@ -11,7 +11,8 @@ AGENT = """class Agent {
 class Boots {
   public static void main(String[] args) {
     System.out.println(new java.io.File("/tmp").list((folder, name) -> name.startsWith("boot-")).length);
-    System.out.println(System.getProperty("airflow.ctx.dag_id") + System.getProperty("airflow.ctx.try_number"));
+    System.out.print(System.getProperty("airflow.ctx.dag_id"));
+    System.out.println(System.getProperty("airflow.ctx.try_number"));
   }
 }"""
 

@@ -63,7 +63,8 @@ with DAG("secrets", schedule=None):
     decorated(arguments[1], arguments[-1])
 
 with DAG("commands", schedule=None):
-    show = 'printf \\'"%s"\\' "$0 $(cat text) $(ls jars/mirror.jar) $AIRFLOW_CTX_DAG_ID" >/airflow/xcom/return.json'
+    show = 'printf \\'"%s"\\' "$0 $(cat text) $(ls jars/mirror.jar) $AIRFLOW_CTX_DAG_ID"'
+    show += " >/airflow/xcom/return.json"
     shipped = {"command": ["sh", "-c", show], "files": [JAR], "working_dir": "."}
     texts = [{"text": "one"}, {"text": "two"}]
     JvmOperator.partial(task_id="mapped", args=["{{ ti.map_index }}"], **shipped).expand(file_contents=texts)

@@ -12,7 +12,6 @@ from enum import Enum, auto
 from functools import partial
 from queue import Empty, SimpleQueue
 
-from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.launch.run import Run
 from jvmpods_coordinator.launch.sealed_masks import seal, unseal
 from jvmpods_link.protocol.constants import KEEPS_MASKS, LAST_DUMP_TIMEOUT, OOM_EXIT_CODE
