@@ -157,7 +157,9 @@ class Container:
                 except ConfigError as error:
                     self._event("Failed", f"Error: {error}")
                     unknown = isinstance(error, UnknownUser)
-                    self._wait("CreateContainerError" if unknown else "CreateContainerConfigError", str(error))
+                    self._wait(
+                        "CreateContainerError" if unknown else "CreateContainerConfigError", str(error)
+                    )
             await wait_or_time_out(self._stopping, _RETRY_SECONDS)
         return None
 

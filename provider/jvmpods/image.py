@@ -143,7 +143,9 @@ def _within(seconds: float, work: Callable[[], T]) -> T:
     return result.result(seconds)
 
 
-def _read(connect: Callable[[], Registry], image: Reference, architecture: str | None) -> tuple[str, _Command]:
+def _read(
+    connect: Callable[[], Registry], image: Reference, architecture: str | None
+) -> tuple[str, _Command]:
     def key(version: str) -> str:
         return f"image-{digest(version, architecture)}"
 

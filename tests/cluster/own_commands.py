@@ -35,7 +35,9 @@ CASES = {
         "[entry pod] 1000:2000 /etc /home/orders pod unknown",
     ),
     "command": Case(
-        "named", {"command": ["show"], "securityContext": {"runAsUser": 0}}, "[] 0:0 /app /root image writable"
+        "named",
+        {"command": ["show"], "securityContext": {"runAsUser": 0}},
+        "[] 0:0 /app /root image writable",
     ),
     "no-entry-in-passwd": Case("numbered", {}, "[cmd] 1234:0 /made/for/it / image unknown"),
     "read-only": Case(
@@ -61,7 +63,9 @@ def answers(cluster, namespace, registry, timeout=60):
         "terminationGracePeriodSeconds": 1,
         "automountServiceAccountToken": False,
         "imagePullSecrets": [{"name": "registry"}],
-        "containers": [{"name": name, "image": names[case.image], **case.fields} for name, case in CASES.items()],
+        "containers": [
+            {"name": name, "image": names[case.image], **case.fields} for name, case in CASES.items()
+        ],
     }
     cluster.create({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "own"}, "spec": spec}, namespace)
     found = {}

@@ -142,12 +142,17 @@ def test_a_retry_joins_it(start, counting, tmp_path):
     check(first, second)
 
 
-def test_a_deferred_job_is_resumed_without_its_registry(site, start, counting, registry, tmp_path, monkeypatch):
+def test_a_deferred_job_is_resumed_without_its_registry(
+    site, start, counting, registry, tmp_path, monkeypatch
+):
     first = start({"task_id": "deferred"}, deferrable=True, **counting).wait()
     assert first.state == "deferred", first.describe()
     (tmp_path / "end").touch()
     wait_for(lambda: reasons(site) == ["OutputWaiting"], "the job to end")
-    plain, resumed = site.airflow.api._context, {"next_method": "execute_complete", "next_kwargs": {"event": {}}}
+    plain, resumed = (
+        site.airflow.api._context,
+        {"next_method": "execute_complete", "next_kwargs": {"event": {}}},
+    )
     monkeypatch.setattr(site.airflow.api, "_context", lambda ti: plain(ti) | resumed)
     first.ti.state = "queued"
     registry.stop()

@@ -178,7 +178,11 @@ def test_the_login_for_another_registry_is_not_sent(ask, registry):
 
 
 def test_dockers_configuration_and_its_credential_helpers(ask, registry, tmp_path, monkeypatch):
-    image, config, helper = f"{registry.address}/orders", tmp_path / "config.json", tmp_path / "docker-credential-own"
+    image, config, helper = (
+        f"{registry.address}/orders",
+        tmp_path / "config.json",
+        tmp_path / "docker-credential-own",
+    )
     (tmp_path / ".netrc").write_text("default login other password wrong")
     config.write_text(registry.docker_config)
     assert ask(image, connection=None)[1] == WORDS
@@ -210,7 +214,9 @@ class Tokens(BaseHTTPRequestHandler):
         claims["access"] = [{"type": "repository", "name": repository, "actions": actions}]
         chain = [base64.b64encode(ssl.PEM_cert_to_DER_cert(server.pair.certificate.decode())).decode()]
         token = jwt.encode(claims, server.pair.key, "ES256", headers={"x5c": chain})
-        self.send_response(server.faults.pop() if server.faults else 200 if login in (None, f"Basic {BASIC}") else 401)
+        self.send_response(
+            server.faults.pop() if server.faults else 200 if login in (None, f"Basic {BASIC}") else 401
+        )
         self.end_headers()
         self.wfile.write(json.dumps({"token": token}).encode())
 
@@ -253,7 +259,9 @@ def test_docker_hubs_names_and_tokens(ask, registry, tmp_path):
     assert "If the image is private" in failure(ask, "team/orders:1.4", connection=None).message
     assert "refused the login" in failure(ask, "team/orders:1.4", connection={"password": "wrong"}).message
     assert ask("team/orders:1.4", connection={"host": "https://index.docker.io/v1/"})[1] == WORDS
-    (tmp_path / "config.json").write_text(json.dumps({"auths": {"https://index.docker.io/v1/": {"auth": BASIC}}}))
+    (tmp_path / "config.json").write_text(
+        json.dumps({"auths": {"https://index.docker.io/v1/": {"auth": BASIC}}})
+    )
     assert ask("team/orders:1.4", connection=None)[1] == WORDS
 
 
