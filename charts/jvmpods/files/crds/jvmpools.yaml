@@ -102,9 +102,10 @@ spec:
                     enum:
                     - Jar
                     - Classpath
+                    - Command
                     type: string
-                    description: Set for a plain main. With Jar, the first JAR is run and the rest are there for
-                      its Class-Path.
+                    description: Set for a job. With Jar, the first JAR is run. With Command, the worker sends what
+                      to run.
                   jars:
                     description: In classpath order.
                     items:
@@ -136,7 +137,6 @@ spec:
                       - size
                       type: object
                     maxItems: 1000
-                    minItems: 1
                     type: array
                   jarVolumes:
                     items:
@@ -161,6 +161,41 @@ spec:
                     type: object
                     additionalProperties:
                       type: string
+                  trees:
+                    description: In the order in which they are unpacked.
+                    items:
+                      description: Files that are sent as one tar archive, through the same cache as JARs.
+                      properties:
+                        path:
+                          description: The absolute path of their folder in the task container.
+                          type: string
+                        sha256:
+                          pattern: ^[0-9a-f]{64}$
+                          type: string
+                        size:
+                          description: Of the archive.
+                          minimum: 0
+                          type: integer
+                        isFile:
+                          description: The archive then has one file, and the path is that file's own.
+                          type: boolean
+                      required:
+                      - path
+                      - sha256
+                      - size
+                      type: object
+                    maxItems: 200
+                    type: array
+                  contentPaths:
+                    description: The absolute paths of the files whose text a job's worker sends.
+                    items:
+                      type: string
+                    maxItems: 200
+                    type: array
+                  workingDir:
+                    type: string
+                    description: The absolute path of the folder in which the program starts, if that is not the
+                      container's.
                   imageHasShell:
                     default: true
                     type: boolean
