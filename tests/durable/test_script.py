@@ -28,7 +28,10 @@ def test_the_next_try_joins_it_and_a_resumed_task_has_its_result(site, volume, t
     end.touch()
     wait_for(lambda: reasons(site) == ["OutputWaiting"], "the job to end")
 
-    plain, resumed = site.airflow.api._context, {"next_method": "execute_complete", "next_kwargs": {"event": {}}}
+    plain, resumed = (
+        site.airflow.api._context,
+        {"next_method": "execute_complete", "next_kwargs": {"event": {}}},
+    )
     monkeypatch.setattr(site.airflow.api, "_context", lambda ti: {**plain(ti), **resumed})
     second.ti.state = "queued"
     last = start(True, ti=second.ti).wait()

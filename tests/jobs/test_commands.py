@@ -12,8 +12,12 @@ SCRIPT = "command=['sh', '-c', 'java -jar mirror.jar block; echo never'], files=
 
 
 def show(site, folder, more=""):
-    image = site.cluster.node.build_image({"/app/a": "a"}, user="1000", working_dir="/app", env={"HOME": "/app"})
-    task = site.start_job(folder, f"image={image!r}, command=['sh', '-c', {SHOW!r}], {more}", jvm_args=[]).wait()
+    image = site.cluster.node.build_image(
+        {"/app/a": "a"}, user="1000", working_dir="/app", env={"HOME": "/app"}
+    )
+    task = site.start_job(
+        folder, f"image={image!r}, command=['sh', '-c', {SHOW!r}], {more}", jvm_args=[]
+    ).wait()
     assert (task.state, task.xcoms) == ("success", {"return_value": 7}), task.describe()
     return task.events("task.stdout")
 
@@ -28,10 +32,15 @@ def test_it_has_its_images_settings_unless_the_template_or_the_policy_says_other
     assert show(site, tmp_path, "warm_pods=1") == ["1000 /app /app", "writable"]
     (warm,) = site.wait_until_warm(1)
     template = {"spec": {"securityContext": {"runAsUser": 1234}}}
-    assert show(site, tmp_path, f"pod_template={template}, working_dir='/etc'") == ["1234 /etc /app", "writable"]
+    assert show(site, tmp_path, f"pod_template={template}, working_dir='/etc'") == [
+        "1234 /etc /app",
+        "writable",
+    ]
 
     site.release.upgrade({"policy": {"podSecurity": "restricted"}})
-    wait_for(lambda: warm not in [pod["metadata"]["name"] for pod in site.idle_pods()], "its replacement", 120)
+    wait_for(
+        lambda: warm not in [pod["metadata"]["name"] for pod in site.idle_pods()], "its replacement", 120
+    )
     assert show(site, tmp_path) == ["65532 /tmp /tmp"]
 
 

@@ -81,7 +81,9 @@ def test_while_it_runs(name, code, reason, words):
     assert words in diagnosis.message
 
 
-@pytest.mark.parametrize("feature", [{"job": JobKind.COMMAND}, {"working_dir": "/a"}, {"content_paths": ["/a"]}])
+@pytest.mark.parametrize(
+    "feature", [{"job": JobKind.COMMAND}, {"working_dir": "/a"}, {"content_paths": ["/a"]}]
+)
 @pytest.mark.parametrize(("new", "reason"), [(False, Reason.VERSION_SKEW), (True, Reason.JVM_READY)])
 def test_an_older_sidecar_is_never_ready_for_what_it_would_pass_over(feature, new, reason):
     link = SidecarLink(connected=True, report=SidecarReport(stage="ready", places_files=new))

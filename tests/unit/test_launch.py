@@ -45,7 +45,12 @@ def test_a_field_that_an_older_crd_has_dropped_is_a_skew():
 
 def test_a_field_that_another_build_of_this_version_does_not_know_is_a_skew():
     body = manifest(future=1)
-    body["metadata"] |= {"uid": "1", "namespace": "n", "resourceVersion": "1", "creationTimestamp": "2026-01-01"}
+    body["metadata"] |= {
+        "uid": "1",
+        "namespace": "n",
+        "resourceVersion": "1",
+        "creationTimestamp": "2026-01-01",
+    }
     relay = RelayContact(url="", ca="", operator_version=__version__)
     status = TaskStatus(phase=Phase.FAILED, reason="InvalidSpec", message=Task(body).fault, relay=relay)
     assert diagnosis_of(status).reason is Reason.VERSION_SKEW

@@ -44,7 +44,9 @@ HEAP = f"{JAVA} -XX:MaxRAM=1g $JAVA_OPTS -XX:+PrintFlagsFinal -version 2>&1 | gr
 
 @pytest.fixture(scope="module")
 def app(tmp_path_factory):
-    return str(write_jar(tmp_path_factory.mktemp("app") / "app.jar", compile_classes(SOURCE), "Main-Class: App\n"))
+    return str(
+        write_jar(tmp_path_factory.mktemp("app") / "app.jar", compile_classes(SOURCE), "Main-Class: App\n")
+    )
 
 
 @pytest.fixture
@@ -79,7 +81,16 @@ def directly(command, folder, env=None):
 @pytest.mark.parametrize(
     "command",
     [
-        ["sh", "-c", 'env | sort; pwd; umask; ls /proc/self/fd; printf "<%s>" "$@"', "x", "", "a b", "$(y)", "\n"],
+        [
+            "sh",
+            "-c",
+            'env | sort; pwd; umask; ls /proc/self/fd; printf "<%s>" "$@"',
+            "x",
+            "",
+            "a b",
+            "$(y)",
+            "\n",
+        ],
         ["sh", "-c", "absent-program"],
         ["sh", "-c", "exit 126"],
     ],
@@ -101,7 +112,10 @@ def test_it_is_found_from_the_working_folder(container, tmp_path, name):
 
 def test_the_kwarg_entrypoint_goes_before_it(container):
     container.start(["echo", "first"], own_env(), **COMMAND, wrapperWords=2)
-    assert (give(container, ["absent"], args=["last"]).finish(), container.output) == (0, b"first absent last\n")
+    assert (give(container, ["absent"], args=["last"]).finish(), container.output) == (
+        0,
+        b"first absent last\n",
+    )
 
 
 @pytest.mark.parametrize(
@@ -112,7 +126,11 @@ def test_the_kwarg_entrypoint_goes_before_it(container):
         ([""], None, "was not found"),
         (["/usr"], None, "is a folder"),
         (["/etc/passwd"], None, "is not executable"),
-        (["secret --password swordfish"], None, "`secret ...` was not found, and looks like a whole command line"),
+        (
+            ["secret --password swordfish"],
+            None,
+            "`secret ...` was not found, and looks like a whole command line",
+        ),
         (["secret=swordfish", "java"], None, "`secret=` was not found"),
         (["./secret"], b"#!/bin/sh\r\n: >ran\r\n", "CRLF"),
         (["sh", "secret"], b": >ran\r\n", "`sh secret` is a script with CRLF"),
@@ -123,18 +141,24 @@ def test_the_kwarg_entrypoint_goes_before_it(container):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_one_that_cannot_start_is_refused_and_named_to_the_worker_alone(container, tmp_path, command, content, expected):
+def test_one_that_cannot_start_is_refused_and_named_to_the_worker_alone(
+    container, tmp_path, command, content, expected
+):
     if content:
         script(tmp_path / "secret", "").write_bytes(content)
     with pytest.raises(NotPrepared) as refusal:
         start(container, command).finish()
-    assert (refusal.value.cause, expected in container.jvm.refusal) == (Cause.CANNOT_START, True), container.jvm.refusal
+    assert (refusal.value.cause, expected in container.jvm.refusal) == (Cause.CANNOT_START, True), (
+        container.jvm.refusal
+    )
     assert "secret" not in str(refusal.value)
     assert "swordfish" not in container.jvm.refusal
     assert container.jvm.entrypoint.child_pid is None
 
 
-@pytest.mark.parametrize("settings", [COMMAND, {"job": True, "runsJar": True}, {}], ids=["command", "jar", "sdk"])
+@pytest.mark.parametrize(
+    "settings", [COMMAND, {"job": True, "runsJar": True}, {}], ids=["command", "jar", "sdk"]
+)
 def test_a_missing_working_folder_is_refused_before_there_is_a_task(container, settings):
     container.start(["java", "-classpath", "a.jar", "Main"], own_env(), workingDir="/absent", **settings)
     with pytest.raises(NotPrepared, match="/absent does not exist"):
@@ -144,7 +168,9 @@ def test_a_missing_working_folder_is_refused_before_there_is_a_task(container, s
 def test_a_jar_starts_in_its_working_folder_and_finds_its_options_there(container, tmp_path, app):
     (folder := tmp_path / "work").mkdir()
     (folder / "options").write_text("-Da=found")
-    container.start(["java", "@options", "-jar", app], own_env(), job=True, runsJar=True, workingDir=str(folder))
+    container.start(
+        ["java", "@options", "-jar", app], own_env(), job=True, runsJar=True, workingDir=str(folder)
+    )
     assert (give(container, [], args=["show"]).finish(), container.output) == (0, b"found null\n")
 
 
@@ -167,7 +193,7 @@ def test_a_scripts_jvm_has_the_default_heap_unless_the_user_chooses_one(containe
 @pytest.mark.parametrize("env", [{}, {"JAVA_TOOL_OPTIONS": "-Da=lost\n-ea"}], ids=["unset", "set"])
 @pytest.mark.parametrize("scripted", [True, False])
 def test_options_reach_its_jvm_which_prints_what_it_would_directly(container, tmp_path, app, scripted, env):
-    value = "it's \"x\"\n $y"
+    value = 'it\'s "x"\n $y'
     command = [script(tmp_path / "run", f'{JAVA} "$@" 2>&1')] if scripted else JAVA.split()
     jvm_args = [DEFAULT_HEAP, "-server", "--add-opens", "java.base/java.lang=ALL-UNNAMED", "-Da=1"]
     start(container, command, jvm_args, args=["-jar", app, "show"], properties=[f"b={value}"], env=env)
@@ -187,7 +213,9 @@ def test_only_our_part_of_a_notice_is_taken_out_however_it_is_cut(size):
     notice = b"Picked up JAVA_TOOL_OPTIONS: "
     given = b"Pick -Da\n%s-Da\nx %s-Db -Da\n%s-Dc\nPicked" % (notice, notice, notice)
     output = CommandOutput(None, "-Da")
-    shown = b"".join(output.feed(given[at : at + size]) for at in range(0, len(given), size)) + output.feed(b"")
+    shown = b"".join(output.feed(given[at : at + size]) for at in range(0, len(given), size)) + output.feed(
+        b""
+    )
     assert shown == b"Pick -Da\nx %s-Db \n%s-Dc\nPicked" % (notice, notice)
 
 

@@ -127,8 +127,8 @@ class Run:
         if outcome.options_unread:
             log.warning(
                 "No JVM of the command said that it had picked up `jvm_args` and `properties`, which it gets "
-                "through JAVA_TOOL_OPTIONS. Unless it only redirects stderr, they had no effect: pass them as "
-                "the command expects, such as in JAVA_OPTS."
+                "through JAVA_TOOL_OPTIONS. Unless it only redirects stderr, they had no effect: pass them "
+                "as the command expects, such as in JAVA_OPTS."
             )
         if (spec := self.task.spec).purpose is Purpose.TASK:
             for message in usage_report(outcome, spec.pod, spec.instance):

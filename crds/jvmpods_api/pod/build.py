@@ -57,7 +57,7 @@ class PodSettings(Model):
     relay_url: str = "wss://jvmpods:8443"
     ca_config_map: str = "jvmpods-ca"
     restricted_namespaces: list[str] | None = None
-    """By the chart's policy. They are part of the revision, so that a change replaces a command's warm pods."""
+    """By the chart's policy. As part of the revision, a change replaces a command's warm pods."""
 
     @property
     def revision(self) -> str:

@@ -48,4 +48,6 @@ async def prepare_command(
     words, added = await container.words(command, facts), "" if is_java else shipped.tool_options
     streams = () if is_java and shipped.agent(facts, recipe.run_dir) else (Channel.STDOUT, Channel.STDERR)
     outputs = {channel: CommandOutput(shipped.env.get(TOOL_OPTIONS), added) for channel in streams}
-    return CommandRun(words, shipped.options(facts) if is_java else [], outputs, bool(added and shipped.flags))
+    return CommandRun(
+        words, shipped.options(facts) if is_java else [], outputs, bool(added and shipped.flags)
+    )

@@ -63,7 +63,9 @@ async def _why_absent(container: Container, name: str, places: list[str], path: 
         return CannotStart(f"{first} ...", "was not found, and looks like a whole command line", cure)
     folder = decode(await ask("pwd", "-P")).rstrip("\n")
     where = f"the working folder is {folder}" + ("" if "/" in name else f", and PATH is {path}")
-    cure = "Correct `command`, `entrypoint` or `working_dir`, list it in `files`, or use an `image` that has it."
+    cure = (
+        "Correct `command`, `entrypoint` or `working_dir`, list it in `files`, or use an `image` that has it."
+    )
     return CannotStart(re.sub("=.*", "=", name), "was not found", cure, where)
 
 

@@ -77,7 +77,9 @@ class Shipped(NamedTuple):
 
     def agent(self, facts: Facts, run_dir: str) -> list[str]:
         options = self.options(facts)
-        if not facts.takes_agents or jvm_options.has_any(options, (*jvm_options.NO_AGENT_OF_OURS, "-Xshare:d")):
+        if not facts.takes_agents or jvm_options.has_any(
+            options, (*jvm_options.NO_AGENT_OF_OURS, "-Xshare:d")
+        ):
             return []
         # Only the slower spelling adds the agent's module to those of a modular application.
         modular = any(option.partition("=")[0] in ("-m", "--module") for option in options)

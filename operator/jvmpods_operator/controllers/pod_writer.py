@@ -101,11 +101,18 @@ class PodWriter:
         archive = self._archive_mode(owner, name, recipe)
         linked = self._archives.linked_paths(owner.namespace, recipe) if self._archives else []
         named = {**metadata, "name": name}
-        build = partial(build_pod, recipe, self._settings, named, pooled=pooled, archive=archive, linked_paths=linked)
+        build = partial(
+            build_pod, recipe, self._settings, named, pooled=pooled, archive=archive, linked_paths=linked
+        )
         restricted = owner.namespace in (self._settings.restricted_namespaces or ())
         refusal = await self._submit(owner, name, build(restricted=restricted), check)
         # Only the API server knows a namespace's level, which may be the cluster's default and on no label.
-        if refusal and _NOT_RESTRICTED in refusal.message and recipe.job is JobKind.COMMAND and not restricted:
+        if (
+            refusal
+            and _NOT_RESTRICTED in refusal.message
+            and recipe.job is JobKind.COMMAND
+            and not restricted
+        ):
             return await self._submit(owner, name, build(restricted=True), check)
         return refusal
 

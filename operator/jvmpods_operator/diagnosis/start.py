@@ -41,7 +41,11 @@ def diagnose_start(pod_state: PodState, recipe: PodRecipe, now: datetime) -> Dia
     if diagnosis := _cannot_start(pod) or oom_kill(pod, recipe, None) or _too_old(pod_state, recipe):
         return diagnosis
     if report := exit_report(pod_state):
-        return ignored_arguments(pod, report) or never_started(pod, report) or _failed_boot(pod_state, report, recipe)
+        return (
+            ignored_arguments(pod, report)
+            or never_started(pod, report)
+            or _failed_boot(pod_state, report, recipe)
+        )
     if diagnosis := sidecar_loss(pod_state):
         return diagnosis
     if pod.stopped:
@@ -64,9 +68,9 @@ def _too_old(pod_state: PodState, recipe: PodRecipe) -> Diagnosis | None:
         return None
     return Diagnosis(
         Reason.VERSION_SKEW,
-        f"The sidecar of {pod} is older than the operator, and knows no `command`, `files`, `file_contents` or "
-        f"`working_dir`. The node {pod.node} has an old copy of {pod.images.get(SIDECAR_CONTAINER)}: give the "
-        "chart's `image` a new tag or a digest.",
+        f"The sidecar of {pod} is older than the operator, and knows no `command`, `files`, `file_contents` "
+        f"or `working_dir`. The node {pod.node} has an old copy of {pod.images.get(SIDECAR_CONTAINER)}: give "
+        "the chart's `image` a new tag or a digest.",
     )
 
 
