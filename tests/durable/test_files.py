@@ -2,11 +2,11 @@
 
 import pytest
 
+from devenv.waiting import wait_for
 from tests.durable.test_deferral import DeferrableJob
 from tests.durable.test_tries import FIRST, SECOND, reasons
 from tests.jobs.inspected import FOUND, SHOW, arguments, write_bundle
 from tests.jobs.test_files_in_the_pod import root_of, stdout
-from devenv.waiting import wait_for
 
 pytestmark = pytest.mark.slow
 

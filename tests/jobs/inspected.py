@@ -20,8 +20,14 @@ FOUND = [
 ]
 SHOW = [f"show:{line.partition(' own ')[0]}" for line in FOUND]
 CHANGE = [
-    *(f"write:{path}" for path in ("new", "conf/jmx.password", "/flyway/sql/new", "/etc/run.sh", "/etc/db.conf")),
-    *(f"delete:{path}" for path in ("conf/an empty one", "conf/app.conf", "/flyway/sql/V1.sql", "/tmp/note.txt")),
+    *(
+        f"write:{path}"
+        for path in ("new", "conf/jmx.password", "/flyway/sql/new", "/etc/run.sh", "/etc/db.conf")
+    ),
+    *(
+        f"delete:{path}"
+        for path in ("conf/an empty one", "conf/app.conf", "/flyway/sql/V1.sql", "/tmp/note.txt")
+    ),
 ]
 
 

@@ -68,11 +68,15 @@ class Pod:
                 archive.addfile(*each)
         self._cache[sha256 := hashlib.sha256(data.getvalue()).hexdigest()] = data.getvalue()
         usual = {"isFile": False, "mount": str(self.mount), "readOnly": False}
-        self._settings["trees"].append({"path": str(self.mount / name), "sha256": sha256, **usual, **settings})
+        self._settings["trees"].append(
+            {"path": str(self.mount / name), "sha256": sha256, **usual, **settings}
+        )
 
     def content(self, name, mount=None):
         mount = str(mount or self.mount)
-        self._settings["contents"].append({"path": str(self.mount / name), "mount": mount, "sidecarMount": mount})
+        self._settings["contents"].append(
+            {"path": str(self.mount / name), "mount": mount, "sidecarMount": mount}
+        )
 
     def single_file(self, name):
         """As the init container and the kubelet leave it: the job's own, in a folder that is not."""
@@ -109,7 +113,9 @@ class Pod:
 
     def job_runs(self, script):
         async def run():
-            reply = await self.entrypoint.ask("/bin/sh", "-c", f'cd "$0" && {script} && echo done', str(self.mount))
+            reply = await self.entrypoint.ask(
+                "/bin/sh", "-c", f'cd "$0" && {script} && echo done', str(self.mount)
+            )
             assert reply == b"done\n"
 
         self.finish(run())
@@ -172,7 +178,7 @@ def test_the_job_owns_its_files_with_their_names_and_modes_and_can_change_them(p
 
 @pytest.mark.usefixtures("any_tools")
 def test_trees_are_laid_over_each_other_in_their_order(pod):
-    pod.tree("", entry("a/kept", b"1"), entry("a/replaced", b"1"), link("a/link", "kept"), folder("a", 0o700))
+    pod.tree("", folder("a", 0o700), entry("a/kept", b"1"), entry("a/replaced", b"1"), link("a/link", "kept"))
     pod.tree("a", entry("replaced", b"2"), entry("link", b"2"))
     pod.tree("a/b/single", entry("file", b"3", 0o755), isFile=True)
     mounted = pod.single_file("mounted")

@@ -37,7 +37,10 @@ def secured(**context):
         ),
         (images.JRE_USER, {**COMMAND, "image": images.JRE_DASH}),
         (0, {**COMMAND, "image": images.JRE_BUSYBOX}),
-        (0, {**COMMAND, "image": images.JRE_BUSYBOX, "pod_template": secured(capabilities={"drop": ["ALL"]})}),
+        (
+            0,
+            {**COMMAND, "image": images.JRE_BUSYBOX, "pod_template": secured(capabilities={"drop": ["ALL"]})},
+        ),
     ],
     ids=["a read-only root and no tools", "the image's user", "root", "root without capabilities"],
 )

@@ -149,7 +149,8 @@ def _check_paths(recipe: PodRecipe, folders: set[str], files: set[str]) -> None:
 def _file_maker(recipe: PodRecipe, task: Json, common: Json, files: list[str]) -> Json:
     """A kubelet makes a missing subPath a folder. Only the task's own image knows who must own the files."""
     identity = {
-        key: (task.get("securityContext") or {}).get(key) for key in ("runAsUser", "runAsGroup", "runAsNonRoot")
+        key: (task.get("securityContext") or {}).get(key)
+        for key in ("runAsUser", "runAsGroup", "runAsNonRoot")
     }
     shell = ["/bin/sh"] if recipe.image_has_shell else [f"{RUN_DIR}/busybox", "sh"]
     return {

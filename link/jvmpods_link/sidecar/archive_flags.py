@@ -52,7 +52,9 @@ class ArchiveFlags:
         layers = [part for part in root.split(",") if part.startswith("lowerdir")]
         self.image_stamp = _hash(found.base_archive, *layers)
         """Equal for two containers of one node only if they have the same layers."""
-        self.inputs = _hash(os.uname().machine, *self._options, *map(found.lasting, found.jars), *found.linked)
+        self.inputs = _hash(
+            os.uname().machine, *self._options, *map(found.lasting, found.jars), *found.linked
+        )
         """What an archive depends on besides the recipe and the image's digest."""
 
     def suit(self, facts: Facts, options: list[str]) -> bool:

@@ -151,4 +151,6 @@ def _placing(path: str) -> Iterator[None]:
         problem = str(error).encode(errors="replace").decode()[:_LONGEST_ERROR]
         raise NotPrepared(Cause.FILES_REFUSED, f"Cannot place the files for {path}: {problem}") from None
     except OSError as error:
-        raise NotPrepared(Cause.JAR_TRANSFER, f"Cannot store the files for {path}: {error.strerror}") from None
+        raise NotPrepared(
+            Cause.JAR_TRANSFER, f"Cannot store the files for {path}: {error.strerror}"
+        ) from None
