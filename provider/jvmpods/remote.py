@@ -83,7 +83,9 @@ def _http_source(parts: SplitResult, conn_id: str | None) -> Source:
         user, password = connection.login or "", connection.password or ""
         cure = f"Check the login and the password of the connection {conn_id}, and their rights."
     else:
-        cure = f"The connection {conn_id} was not used for it. Set that connection's host to {parts.hostname}."
+        cure = (
+            f"The connection {conn_id} was not used for it. Set that connection's host to {parts.hostname}."
+        )
     # The library would encode a password as Latin-1, which not every one fits.
     token = base64.b64encode(f"{user}:{password}".encode()).decode() if user else password.strip()
     AirflowMasker().add([token])

@@ -10,7 +10,7 @@ import pytest
 
 from devenv.jar_server import JarServer, serving
 from devenv.java import compile_classes, write_jar
-from devenv.processes import Process
+from devenv.processes import Process, free_port
 from devenv.site import start_record
 from devenv.waiting import wait_for
 from tests.programs.outcome import directly, in_a_pod, spelled
@@ -93,8 +93,7 @@ def bucket(supervised, tmp_path, monkeypatch):
 
     for name, value in ONLY_LOOPBACK.items():
         monkeypatch.setenv(name, value)
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        port = unused.getsockname()[1]
+    port = free_port()
     where = {"endpoint_url": f"http://127.0.0.1:{port}", "region_name": "us-east-1"}
 
     def client(service, key="any", secret="any"):

@@ -8,6 +8,7 @@ from devenv import rendered
 from devenv.cli import jvmpods
 from devenv.jar_server import JarServer, serving
 from devenv.java import compile_classes, write_jar
+from devenv.registry import Registry
 from devenv.site import start_record
 from tests.programs.outcome import spelled
 
@@ -31,14 +32,15 @@ def run(command, dags, task, kwargs):
     return json.loads(done.stdout)
 
 
-@pytest.mark.parametrize("kind", ["command", "files", "address"])
+@pytest.mark.parametrize("kind", ["command", "files", "address", "image"])
 def test_each_command_works_on_the_pod_that_the_task_then_gets(new_site, dags, kind):
     site = new_site()
-    with serving(JarServer()) as server:
+    with serving(JarServer()) as server, Registry(dags.parent / "registry", login=False) as registry:
         arguments = {
             "command": {"command": ["java", "-jar", "dist/app.jar"], "files": ["dist"]},
             "files": {"jar": "dist/app.jar", "files": ["dist"], "file_contents": {"dist/a.txt": "text"}},
             "address": {"jar": server.publish("/app.jar", (dags / "dist/app.jar").read_bytes())},
+            "image": {"image": registry.push("orders:1", entrypoint=["echo"], cmd=["ran"])},
         }[kind]
         job = spelled(**arguments, warm_pods=1)
         pod, report, filled = (
@@ -46,7 +48,7 @@ def test_each_command_works_on_the_pod_that_the_task_then_gets(new_site, dags, k
             for command in ("render", "doctor", "warm")
         )
         assert [check["name"] for check in report["checks"] if check["status"] != "ok"] == ["routing"], report
-        assert filled["pool"].endswith(pod["metadata"]["labels"]["jvmpods.dev/pool"][:10]), filled
+        assert filled["pool"] == f"warm-{pod['metadata']['labels']['jvmpods.dev/pool-key']}"
         task = site.start_job(dags, job, task_id="job").wait()
     assert (task.events("task.stdout"), start_record(task)["start"]) == (["ran"], "warm"), task.describe()
 

@@ -91,12 +91,16 @@ def test_a_modular_application(site, tmp_path):
     sources = {
         "acme.api/module-info.java": "module acme.api { exports api; }",
         "acme.api/api/Rate.java": "package api; public interface Rate {}",
-        "acme.rates/module-info.java": "module acme.rates { requires acme.api; provides api.Rate with r.Flat; }",
+        "acme.rates/module-info.java": """module acme.rates {
+          requires acme.api; provides api.Rate with r.Flat;
+        }""",
         "acme.rates/r/Flat.java": "package r; public class Flat implements api.Rate {}",
         "acme.app/module-info.java": "module acme.app { requires acme.api; uses api.Rate; }",
         "acme.app/acme/Main.java": """package acme; public class Main { public static void main(String[] a) {
           System.out.println(Main.class.getModule().getName());
-          java.util.ServiceLoader.load(api.Rate.class).forEach(r -> System.out.println(r.getClass().getModule()));
+          for (var rate : java.util.ServiceLoader.load(api.Rate.class)) {
+            System.out.println(rate.getClass().getModule());
+          }
         } }""",
     }
     write(tmp_path / "src", sources)
@@ -110,7 +114,10 @@ def test_a_modular_application(site, tmp_path):
     printed = compare(site, tmp_path, words, command=["java", *words], files=["mods"]).stdout
     assert printed == ["acme.app", "module acme.rates"]
     flags, jar = ["-p", "mods", "--add-modules", "acme.app"], "mods/acme.app.jar"
-    assert compare(site, tmp_path, [*flags, "-jar", jar], jar=jar, jvm_args=flags, files=["mods"]).stdout == printed
+    assert (
+        compare(site, tmp_path, [*flags, "-jar", jar], jar=jar, jvm_args=flags, files=["mods"]).stdout
+        == printed
+    )
 
 
 @pytest.mark.slow
@@ -125,7 +132,9 @@ def test_quarkus_in_its_default_layout(new_site, tmp_path):
         assert (in_a_pod(task).without(TIMES), start_record(task)["start"]) == (expected, start)
         site.wait_until_warm(1)
     write(tmp_path, {"config/application.properties": "greeting=from the bundle"})
-    assert "from the bundle " in compare(site, tmp_path, ["-jar", jar], TIMES, jar=jar, files=["config"]).stdout
+    assert (
+        "from the bundle " in compare(site, tmp_path, ["-jar", jar], TIMES, jar=jar, files=["config"]).stdout
+    )
 
 
 @pytest.mark.slow
@@ -137,7 +146,11 @@ def test_spring_boot_with_a_folder_of_settings_and_with_loader_path(site, tmp_pa
     write_jar(tmp_path / "plugins/library.jar", library())
     assert "size 50" in compare(site, tmp_path, ["-jar", "app.jar"], jar="app.jar", files=["config"]).stdout
 
-    job = {"files": ["config", "plugins"], "properties": {"loader.path": "plugins"}, "args": ["library.Library"]}
+    job = {
+        "files": ["config", "plugins"],
+        "properties": {"loader.path": "plugins"},
+        "args": ["library.Library"],
+    }
     found = compare(site, tmp_path, ["-Dloader.path=plugins", "-jar", "app.jar"], jar="app.jar", **job)
     assert found.stdout[-2:] == ["size 50", "class library.Library"]
 

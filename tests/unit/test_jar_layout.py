@@ -110,6 +110,7 @@ def test_a_manifest_takes_neither_an_absolute_path_nor_airflows_own_folder(dags,
     assert "driver.jar" not in str(Pod(dags, jar="thin.jar", files=[str(tmp_path / "opt")]).warnings)
 
 
+@pytest.mark.slow
 def test_a_manifest_may_name_more_files_than_a_classpath_has_room_for(dags):
     make(dags, *(f"lib/{number}.{kind}" for number in range(MAX_JARS + 1) for kind in ("jar", "class")))
     thin(dags / "thin.jar", "lib/")
@@ -128,7 +129,12 @@ def test_what_lies_inside_files_is_used_from_there(dags):
     thin(dags / "dist/lib/app.jar", "../conf/ ../../shared/b.jar")
     pod = Pod(dags, classpath=["dist/conf", "dist/lib/*", "other.jar"], files=["dist"])
     assert pod.classpath == ["work/dist/conf", "work/dist/lib/app.jar", "jars/other.jar"]
-    assert pod.files == ["jars/other.jar", "work/dist/conf/a.txt", "work/dist/lib/app.jar", "work/shared/b.jar"]
+    assert pod.files == [
+        "jars/other.jar",
+        "work/dist/conf/a.txt",
+        "work/dist/lib/app.jar",
+        "work/shared/b.jar",
+    ]
 
 
 def test_a_jar_that_a_map_parts_from_its_neighbours_is_sent_with_them(dags):
@@ -142,6 +148,8 @@ def test_a_jar_that_a_map_parts_from_its_neighbours_is_sent_with_them(dags):
 def test_a_jar_on_a_volume_has_its_neighbours_there(dags):
     make(dags, "app/lib/a.jar", "app/conf/a.txt", "off.jar")
     thin(dags / "app/thin.jar", ". lib/a.jar conf/ ../off.jar")
-    pod = Pod(dags, jar="app/thin.jar", jar_volumes=[{"claim_name": "jars", "worker_path": str(dags / "app")}])
+    pod = Pod(
+        dags, jar="app/thin.jar", jar_volumes=[{"claim_name": "jars", "worker_path": str(dags / "app")}]
+    )
     assert ([jar.path for jar in pod.recipe.jars], pod.files) == (["thin.jar", "lib/a.jar"], [])
     assert ["off.jar" in warning for warning in pod.warnings] == [True]

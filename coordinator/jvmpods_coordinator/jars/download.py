@@ -135,7 +135,9 @@ class _Attempt(NamedTuple):
     def _check_start(self, block: bytes) -> None:
         if not any(mark.startswith(block[: len(mark)]) for mark in (_ZIP, _LAUNCH_SCRIPT)):
             is_page = re.search(rb"(?i)<(!doctype )?html", block[:1024])
-            raise self._no_jar("a page of HTML, such as one to log in on" if is_page else "another kind of file")
+            raise self._no_jar(
+                "a page of HTML, such as one to log in on" if is_page else "another kind of file"
+            )
 
     def _check_size(self, size: int) -> None:
         if size > download_cache.MAX_SIZE:

@@ -29,7 +29,9 @@ def jar_command(entry: str, folder: Path) -> JavaCommand:
         return JavaCommand([_in_image(entry)], [], "", None, {}, job=JobKind.JAR)
     if entry.startswith(FETCHED_PREFIX):
         fetched = Fetched.parse(entry)
-        return JavaCommand([entry], [], _main_class(Path(fetched.path), fetched.name), None, {}, job=JobKind.JAR)
+        return JavaCommand(
+            [entry], [], _main_class(Path(fetched.path), fetched.name), None, {}, job=JobKind.JAR
+        )
     jar = (folder / entry).expanduser().resolve()
     if not jar.is_file():
         what = "a folder. For that, use classpath with main_class" if jar.is_dir() else "not on the worker"
@@ -74,7 +76,9 @@ def configured_classpath(config: ResolvedConfig, roots: list[Path], *, jars_only
     classpath: list[str] = []
     for entry in config.settings.classpath:
         if "://" in entry and not entry.startswith(IMAGE_PREFIX):
-            raise _invalid("The kwarg `classpath` takes no address. Give it in a JvmOperator's own arguments.")
+            raise _invalid(
+                "The kwarg `classpath` takes no address. Give it in a JvmOperator's own arguments."
+            )
         folder = next(
             (folder for folder in folders if (folder / entry.removesuffix("*")).exists()), folders[0]
         )

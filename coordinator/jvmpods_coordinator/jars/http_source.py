@@ -43,7 +43,9 @@ class HttpSource:
     def open(self) -> Iterator[Body]:
         with self._request("GET") as response:
             self._check_status(response.status_code)
-            length = "" if response.headers.get("Content-Encoding") else response.headers.get("Content-Length", "")
+            length = (
+                "" if response.headers.get("Content-Encoding") else response.headers.get("Content-Length", "")
+            )
             size = int(length) if length.isdecimal() else None
             yield Body(_version(response), size, response.iter_content(_BLOCK))
 
@@ -81,7 +83,9 @@ class HttpSource:
         if status != HTTPStatus.OK:
             cure = "Check the address, and that the JAR has been published."
             hidden = "" if self._authorization else " Some servers answer so until `jar_conn_id` logs in."
-            raise LaunchError(Reason.INVALID_CONFIG, f"There is no JAR at {self.shown}: {answer}. {cure}{hidden}")
+            raise LaunchError(
+                Reason.INVALID_CONFIG, f"There is no JAR at {self.shown}: {answer}. {cure}{hidden}"
+            )
 
     def _explain(self, error: Exception) -> Exception:
         cause: BaseException = error

@@ -26,7 +26,9 @@ if TYPE_CHECKING:
     from jvmpods_coordinator.files.pack import Packed
 
 
-def lay_out(command: JavaCommand, config: ResolvedConfig, files: PodFiles, warn: Callable[[str], object]) -> JarSet:
+def lay_out(
+    command: JavaCommand, config: ResolvedConfig, files: PodFiles, warn: Callable[[str], object]
+) -> JarSet:
     """For a `jar` or a `classpath`. The trees that it adds are to be unpacked after those of `files`."""
     try:
         return _Layout(command, config, files, warn).jar_set()
@@ -127,7 +129,9 @@ class _Layout:
         home = Path(os.environ.get("AIRFLOW_HOME", "~/airflow"))
         guarded = [home, *([self._config.bundle_root.resolve().parent] if self._config.bundle_root else [])]
         folder = neighbour.path.resolve()
-        holds = folder.is_dir() and any(path.expanduser().resolve().is_relative_to(folder) for path in guarded)
+        holds = folder.is_dir() and any(
+            path.expanduser().resolve().is_relative_to(folder) for path in guarded
+        )
         return not (neighbour.absolute or holds)
 
     def _warn_of(self, neighbours: Iterable[Neighbour]) -> None:
