@@ -1,4 +1,4 @@
-"""What a container takes from its image. The process node and a real kubelet are held to these same answers."""
+"""What a container takes from its image. The process node and a kubelet must both give these answers."""
 
 from typing import NamedTuple
 

@@ -19,14 +19,17 @@ from tests.programs.recipes import start_recipe
 
 pytestmark = pytest.mark.slow
 
-VALUES = {"policy": {"secrets": ["registry"], "images": ["127.0.0.1:*/orders:*"]}, "workerGraceSeconds": 6}
+POLICY = {"secrets": ["registry"], "claims": ["data-*"], "images": ["127.0.0.1:*/orders:*"]}
+VALUES = {"policy": POLICY, "workerGraceSeconds": 6}
 PULLS = {"imagePullSecrets": [{"name": "registry"}]}
 PASSWD = "root:x:0:0::/root:/sbin/nologin\nnonroot:x:65532:65532::/home/nonroot:/sbin/nologin\n"
 
 
 def jib(registry, tag, edition):
+    """The tag `stable` moves to it too."""
     options = {
         "tag": tag,
+        "jib.to.tags": "stable",
         "edition": edition,
         "sendCredentialsOverHttp": "true",
         "jib.disableUpdateChecks": "true",
@@ -104,16 +107,16 @@ def test_a_warm_pod_serves_a_tag_until_that_moves(site, start, registry, image):
         task = start({"task_id": "sync"}, image=tag, warm_pods=1)
         return in_a_pod(task).stdout[0], start_record(task)["start"]
 
-    tag = jib(registry, "stable", "old")
-    assert run() == ("edition old", "cold")
+    tag = f"{registry.address}/orders:stable"
+    assert run() == ("edition first", "cold")
     (warm,) = site.wait_until_warm(1)
     pod = site.cluster.get("Pod", warm, site.namespace)
     assert task_container(pod)["image"] == f"{tag}@{registry.digest('orders:stable')}"
     assert "Orders" not in json.dumps([pod, site.release.pools()])
-    assert run() == ("edition old", "warm")
+    assert run() == ("edition first", "warm")
     site.wait_until_warm(1)
-    jib(registry, "stable", "new")
-    assert run() == ("edition new", "cold")
+    jib(registry, "1.5", "second")
+    assert run() == ("edition second", "cold")
 
 
 @pytest.fixture
