@@ -4,6 +4,7 @@ import json
 import secrets
 from pathlib import Path
 
+import psutil
 import pytest
 
 from devenv import images
@@ -48,7 +49,8 @@ def test_contents_are_in_no_object_and_on_no_command_line_and_go_when_the_job(si
     task.wait_for_log("waiting")
     root = root_of(site, pod := site.pod_of(task))
     pids = [pid for name in ("task", "sidecar") for pid in site.cluster.node.pids(site.namespace, pod, name)]
-    seen = [Path(f"/proc/{pid}/{name}").read_text() for pid in pids for name in ("cmdline", "environ")]
+    # `as_dict` passes over the zombies that the entrypoint has.
+    seen = [psutil.Process(pid).as_dict(["cmdline", "environ"]) for pid in pids]
     with (root / "jvmpods/work/db").open() as relative, (root / "etc/db").open() as mounted:
         assert (root / "etc/db").read_text() == (root / "jvmpods/work/db").read_text() == password
         if end == "fails":
@@ -62,6 +64,7 @@ def test_contents_are_in_no_object_and_on_no_command_line_and_go_when_the_job(si
     assert password not in json.dumps([seen, objects, task.text()])
 
 
+@pytest.mark.slow
 def test_an_sdk_task_has_its_files(site, bundle):
     script = [steps.report_file("/app/conf/app.conf"), steps.report_file("/etc/note.txt", "note")]
     files = {str(bundle / "conf"): "/app/conf", str(bundle / "note.txt"): "/etc/note.txt"}

@@ -189,6 +189,7 @@ def test_trees_are_laid_over_each_other_in_their_order(pod):
     assert found == {"kept": "1", "replaced": "2", "link": "2", "b/single": "3"}
     assert facts(pod.mount / "a") == (JOB, 0o700)
     assert (mounted.read_text(), facts(mounted), mounted.stat().st_ino) == ("4", (JOB, 0o600), inode)
+    assert mounted.stat().st_mtime == FIXED_TIME
 
 
 def test_what_lies_beside_sent_jars_is_the_sidecars_and_any_user_can_read_it(pod):

@@ -31,6 +31,8 @@ class Layout:
     """What the Trees of a pod have put where. Nothing is unpacked through a link, so none leads outside."""
 
     def __init__(self) -> None:
+        self.modes: dict[str, int] = {}
+        """Of each Tree that is a single file."""
         self._types = {"/": tarfile.DIRTYPE}
 
     def read(self, archive_path: str, root: str, *, is_file: bool) -> Iterator[Member]:
@@ -50,8 +52,10 @@ class Layout:
                 count += 1
                 path = root if is_file else _path_in(root, given.name)
                 header = _header(given, path, root)
-                if is_file and (count > 1 or not header.isreg()):
-                    raise Misplaced("its archive has something other than one file")
+                if is_file:
+                    if count > 1 or not header.isreg():
+                        raise Misplaced("its archive has something other than one file")
+                    self.modes[path] = header.mode
                 self._add(path, header.type)
                 yield Member(path, header, archive.extractfile(given) if header.isreg() else None)
             if is_file and not count:
@@ -111,9 +115,9 @@ def _path_in(root: str, name: str) -> str:
 
 
 def _header(given: tarfile.TarInfo, path: str, root: str) -> tarfile.TarInfo:
-    """Without owners or special bits, and writable for its owner even if the bundle is read-only."""
+    """Without owners or special bits. Its owner alone can write, even if the bundle is read-only."""
     header = tarfile.TarInfo()
-    header.mtime, header.mode = FIXED_TIME, given.mode & 0o777 | (0o700 if given.isdir() else 0o600)
+    header.mtime, header.mode = FIXED_TIME, given.mode & 0o755 | (0o700 if given.isdir() else 0o600)
     if given.isdir():
         header.type = tarfile.DIRTYPE
     elif given.issym():

@@ -48,6 +48,7 @@ class Files:
         self._trees: list[_Tree] = settings["trees"]
         self._contents: list[_Content] = settings["contents"]
         self._entrypoint, self._run_dir = entrypoint, run_dir
+        self._layout = Layout()
         self._shell = [f"{run_dir}/busybox", "sh"]
         self._descriptors: list[int] = []
         """Of each content path. They stay good whatever becomes of its mode, its name or its container."""
@@ -58,10 +59,9 @@ class Files:
             for index, tree in enumerate(self._trees)
         ]
         fetch_all(downloads, address)
-        layout = Layout()
         for index, (tree, download) in enumerate(zip(self._trees, downloads, strict=True)):
             with _placing(tree["path"]):
-                members = layout.read(download.path, tree["path"], is_file=tree["isFile"])
+                members = self._layout.read(download.path, tree["path"], is_file=tree["isFile"])
                 if tree["readOnly"]:
                     unpack(members)
                 else:
@@ -69,7 +69,7 @@ class Files:
                 os.unlink(download.path)
         for content in self._contents:
             with _placing(content["path"]):
-                layout.check_content(content["path"])
+                self._layout.check_content(content["path"])
 
     async def place(self) -> None:
         """A content path is then an empty file, so that a warm pod's task has only to fill it."""
@@ -82,9 +82,10 @@ class Files:
         if not await self._entrypoint.ask("succeeds", self._shell[0], "true"):
             self._shell = ["/bin/sh"]
         for index, tree in trees.items():
-            # A file that is a mount of its own cannot be replaced, only written to.
-            in_place = "--overwrite" if _is_mounted_file(tree) else ""
-            script = f"tar -x -o -p {in_place} -f {quote(self._archive(index))} -C {quote(_folder_of(tree))}"
+            script = f"tar -x -o -f {quote(self._archive(index))} -C {quote(_folder_of(tree))}"
+            if _is_mounted_file(tree):
+                # It cannot be replaced, and BusyBox leaves the mode of a file that it only writes to.
+                script += f" --overwrite; chmod {self._layout.modes[tree['path']]:o} {quote(tree['path'])}"
             await self._run(script, tree["path"])
             os.unlink(self._archive(index))
         for index, content in enumerate(self._contents):
