@@ -1,0 +1,5 @@
+package ledger;
+
+public interface Rate {
+  int percent();
+}

@@ -1,0 +1,5 @@
+module ledger {
+  exports ledger;
+
+  uses ledger.Rate;
+}

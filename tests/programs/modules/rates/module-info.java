@@ -1,0 +1,5 @@
+module rates {
+  requires ledger;
+
+  provides ledger.Rate with rates.Standard;
+}

@@ -1,0 +1,8 @@
+package rates;
+
+public class Standard implements ledger.Rate {
+  @Override
+  public int percent() {
+    return 19;
+  }
+}
