@@ -14,7 +14,7 @@ def block(title, language):
 
 
 def start_recipe(site, folder, title, replace=None, **options):
-    """Start the one task of the section's Dag, as a file in that bundle. Takes the options of `Site.start`."""
+    """Start the one task of the section's Dag, in that bundle. Takes the options of `Site.start`."""
     dag = block(title, "python")
     for old, new in (replace or {}).items():
         assert old in dag

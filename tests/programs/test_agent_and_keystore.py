@@ -24,13 +24,17 @@ PASSWORD = "opens-the-store"
 @pytest.fixture
 def bundle(tmp_path):
     write_jar(
-        tmp_path / "jars/upload.jar", compile_classes((HERE / "Partner.java").read_text()), "Main-Class: Partner\n"
+        tmp_path / "jars/upload.jar",
+        compile_classes((HERE / "Partner.java").read_text()),
+        "Main-Class: Partner\n",
     )
     (agent,) = (maven.build(HERE / "jacoco") / "lib").iterdir()
     shutil.copy(agent, tmp_path / "jars/agent.jar")
     (tmp_path / "certs").mkdir()
     keytool = [java_home() / "bin/keytool", "-genkeypair", "-keyalg", "EC", "-dname", "CN=ledger"]
-    subprocess.run([*keytool, "-keystore", tmp_path / "certs/partner.p12", "-storepass", PASSWORD], check=True)
+    subprocess.run(
+        [*keytool, "-keystore", tmp_path / "certs/partner.p12", "-storepass", PASSWORD], check=True
+    )
     return tmp_path
 
 

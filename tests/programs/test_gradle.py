@@ -78,7 +78,12 @@ def test_a_wrong_flag_in_java_opts(site, bundle):
 
 @pytest.mark.parametrize(
     ("options", "mib"),
-    [("", 1024 * 0.7), ("-Xmx200m", 200), ("-Xms850m -Xmx850m", 850), ("-XX:MaxRAM=1g -XX:MaxRAMPercentage=40", 410)],
+    [
+        ("", 1024 * 0.7),
+        ("-Xmx200m", 200),
+        ("-Xms850m -Xmx850m", 850),
+        ("-XX:MaxRAM=1g -XX:MaxRAMPercentage=40", 410),
+    ],
 )
 def test_a_heap_in_java_opts_beats_the_default_for_the_memory_limit(site, bundle, options, mib):
     task = start_recipe(site, bundle, TITLE, {OPTIONS: repr(f"-Dheap=true {options}")}, run_id=f"heap-{mib}")

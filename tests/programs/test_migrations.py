@@ -73,7 +73,11 @@ def flyway(cluster, tmp_path):
 
 
 def flyway_directly(flyway, warehouse, folder, *options):
-    login = {"FLYWAY_URL": warehouse.url, "FLYWAY_USER": warehouse.login, "FLYWAY_PASSWORD": warehouse.password}
+    login = {
+        "FLYWAY_URL": warehouse.url,
+        "FLYWAY_USER": warehouse.login,
+        "FLYWAY_PASSWORD": warehouse.password,
+    }
     command = [flyway / "flyway", "migrate", f"-locations=filesystem:{folder}", "-skipCheckForUpdate"]
     outcome = directly([*command, *options], flyway, {**FLYWAY_ENV, **login})
     return outcome.without(TIMES).masked(warehouse.password)
@@ -113,7 +117,9 @@ def test_liquibase_with_its_login_in_a_file(site, postgres, warehouse, bundle, t
     (bundle / "db/changelog.yaml").write_text(
         "databaseChangeLog: [{includeAll: {path: migrations, relativeToChangelogFile: true}}]"
     )
-    settings = f"url={warehouse.url}\nusername={warehouse.login}\nliquibase.analytics.enabled=false\npassword="
+    settings = (
+        f"url={warehouse.url}\nusername={warehouse.login}\nliquibase.analytics.enabled=false\npassword="
+    )
     main_class = "liquibase.integration.commandline.LiquibaseCommandLine"
     args = ["update", "--changelog-file=db/changelog.yaml"]
 
@@ -132,6 +138,8 @@ def test_liquibase_with_its_login_in_a_file(site, postgres, warehouse, bundle, t
         file_contents={"liquibase.properties": settings + "{{ conn.warehouse.password }}"},
     )
     task, leaks = places_with_the_password(site, postgres, warehouse, lambda: site.start_job(bundle, job))
-    assert in_a_pod(task).without(TIMES) == expected.without(TIMES).masked(warehouse.password), task.describe()
+    assert in_a_pod(task).without(TIMES) == expected.without(TIMES).masked(warehouse.password), (
+        task.describe()
+    )
     assert (leaks, notes(warehouse)) == ([], "118|grün 99")
     assert "It is ***." in task.text()

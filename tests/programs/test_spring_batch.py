@@ -30,7 +30,9 @@ def build(bundle, *, cured):
 def run_directly(bundle, warehouse, run_id):
     login = {"URL": warehouse.url, "USERNAME": warehouse.login, "PASSWORD": warehouse.password}
     env = {f"SPRING_DATASOURCE_{name}": value for name, value in login.items()}
-    outcome = directly(["java", "-XX:TieredStopAtLevel=1", "-jar", "jars/billing.jar", f"run={run_id}"], bundle, env)
+    outcome = directly(
+        ["java", "-XX:TieredStopAtLevel=1", "-jar", "jars/billing.jar", f"run={run_id}"], bundle, env
+    )
     warehouse.empty()
     return outcome.without(DURATIONS)
 

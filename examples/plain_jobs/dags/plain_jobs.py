@@ -1,14 +1,11 @@
 """Two published JARs, unchanged, as tasks: H2 runs a SQL script, and Saxon a stylesheet on its result."""
 
 import json
-from pathlib import Path
 
 from airflow.sdk import DAG, Param, task
 
 from jvmpods import JvmOperator
 
-SCRIPT = str(Path(__file__).with_name("totals.sql"))
-STYLESHEET = str(Path(__file__).with_name("summary.xsl"))
 XCOM = "/airflow/xcom/return.json"
 
 with DAG("plain_jobs", schedule=None, params={"minimum": Param(10, type="integer")}):
@@ -20,14 +17,14 @@ with DAG("plain_jobs", schedule=None, params={"minimum": Param(10, type="integer
             "-url",
             "jdbc:h2:mem:;INIT=SET @minimum = {{ params.minimum }}\\;SET @output = '" + XCOM + "'",
             "-script",
-            SCRIPT,
+            "totals.sql",
         ],
-        files=[SCRIPT],
+        files=["totals.sql"],
     )
 
-    @task.jvm(jar="jars/Saxon-HE.jar", files=[STYLESHEET])
+    @task.jvm(jar="jars/Saxon-HE.jar", files=["summary.xsl"])
     def summarize(by_region: dict[str, int]) -> list[str]:
-        return [f"-xsl:{STYLESHEET}", "-it", f"-o:{XCOM}", f"totals={json.dumps(by_region)}"]
+        return ["-xsl:summary.xsl", "-it", f"-o:{XCOM}", f"totals={json.dumps(by_region)}"]
 
     @task
     def load(summary: dict[str, object]) -> None:
