@@ -45,7 +45,8 @@ def before(context):
     note["called"] = time.time()
 
 def after(context, result):
-    context["ti"].xcom_push("note", {{**note, "peak_kib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss}})
+    note["peak_kib"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    context["ti"].xcom_push("note", note)
 
 with DAG({dag_id!r}, schedule=None):
     JvmOperator(task_id="job", jar="count.jar", pre_execute=before, post_execute=after, **{options!r})

@@ -17,7 +17,7 @@ class List {
     for (String folder : args) {
       for (Path path : (Iterable<Path>) Files.walk(Path.of(folder)).sorted()::iterator) {
         int hash = Files.isDirectory(path) ? 0 : java.util.Arrays.hashCode(Files.readAllBytes(path));
-        System.out.println(path + " " + hash + " " + Files.isExecutable(path) + " " + Files.isSymbolicLink(path));
+        System.out.printf("%s %d %b %b%n", path, hash, Files.isExecutable(path), Files.isSymbolicLink(path));
       }
     }
   }

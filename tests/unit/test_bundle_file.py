@@ -121,12 +121,18 @@ def test_its_paths_start_from_the_bundle(render, write):
 
 @pytest.mark.parametrize(
     ("files", "path"),
-    [("./conf/app.conf", "/dag-bundle/conf/app.conf"), ("['*/*.conf']", "/dag-bundle/conf/app.conf"), ("{conf: /etc/app}", "/etc/app/app.conf")],
+    [
+        ("./conf/app.conf", "/dag-bundle/conf/app.conf"),
+        ("['*/*.conf']", "/dag-bundle/conf/app.conf"),
+        ("{conf: /etc/app}", "/etc/app/app.conf"),
+    ],
 )
 def test_so_do_its_files(write, files, path):
     write("a = 1", "conf/app.conf")
     root = write(f"files: {files}").parent
-    config = resolve_config(Kwargs(image="java:21"), MatchContext(), bundle_root=root, dag_folder=root / "team")
+    config = resolve_config(
+        Kwargs(image="java:21"), MatchContext(), bundle_root=root, dag_folder=root / "team"
+    )
     placed = place_files(config, None, ())
     assert (placed.text(path), placed.working_dir) == ("a = 1", None)
 

@@ -4,23 +4,30 @@ import hashlib
 import io
 import os
 import shutil
+import socket
+import subprocess
+import sys
 import tarfile
 import tempfile
 import time
 import tracemalloc
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from devenv.rendered import template
+from devenv.waiting import wait_for
 from jvmpods_api.models import JobKind, Purpose
 from jvmpods_api.reasons import LaunchError
 from jvmpods_coordinator.config.kwargs import Kwargs, PodKwargs, validate
 from jvmpods_coordinator.config.layering import MatchContext, resolve_config
 from jvmpods_coordinator.files import listing, pack
 from jvmpods_coordinator.jars.describe import JavaCommand
+from jvmpods_coordinator.jars.upload import Uploads
 from jvmpods_coordinator.launch.request import build_request
 from jvmpods_link.protocol.constants import WORK_DIR
+from jvmpods_link.transport.poller import Poller
 
 
 @pytest.fixture
@@ -114,7 +121,10 @@ def test_an_absolute_path_stays_and_may_be_outside_the_bundle(dags, tmp_path):
 def test_an_entry_above_the_dag_is_above_the_working_folder(dags):
     found = request(dags, files=["../shared/*"], contents=["a"])
     assert list(in_pod(found)) == ["shared/a.sql"]
-    assert (found.recipe.working_dir, found.recipe.content_paths) == (f"{WORK_DIR}/team", [f"{WORK_DIR}/team/a"])
+    assert (found.recipe.working_dir, found.recipe.content_paths) == (
+        f"{WORK_DIR}/team",
+        [f"{WORK_DIR}/team/a"],
+    )
 
 
 def test_bytes_names_modes_and_empty_folders_arrive_as_they_are(dags, tmp_path):
@@ -190,6 +200,27 @@ def test_a_file_that_changes_while_it_is_sent_is_an_error_that_is_retried(dags, 
     assert raised.value.diagnosis.retryable
 
 
+def test_that_error_ends_the_launch(dags):
+    found, poller, (ours, theirs) = request(dags, files=["conf"]), Poller(), socket.socketpair()
+    (dags / "conf/app.conf").write_text("a new deploy")
+    uploads = Uploads(
+        found.to_send, SimpleNamespace(host="relay", headers=dict, connect=lambda: ours), poller
+    )
+    uploads.ask(found.to_send)
+    with theirs, pytest.raises(LaunchError, match=r"JarMismatch.*app\.conf changed"):
+        wait_for(uploads.upload_problem, "the upload to end")
+    poller.close()
+
+
+def test_the_workers_locale_changes_no_name(dags):
+    arguments = {"files": {"é/ü": "/ö/", "é/ü*": "/ä", "é": "ß"}, "contents": ["ß/ü"]}
+    key = request(write(dags, "é/ü"), **arguments).recipe.key
+    call = f"request(Path({str(dags)!r}), **{arguments!a}).recipe.key"
+    env = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "PYTHONPATH": ":".join(sys.path)}
+    script = f"from tests.unit.test_files import *; print({call})"
+    assert subprocess.check_output([sys.executable, "-c", script], env=env, text=True).strip() == key
+
+
 def test_memory_does_not_grow_with_a_files_size(dags):
     with (dags / "large").open("wb") as file:
         file.truncate(32 * 2**20)
@@ -210,7 +241,12 @@ def test_memory_does_not_grow_with_a_files_size(dags):
         ({"files": ["conf"], "contents": ["conf/app.conf"]}, "W", ["W"], ["W/conf/app.conf"]),
         ({"working_dir": "."}, "W", ["W"], []),
         ({"files": ["."], "working_dir": "/app/"}, "/app", ["/app/conf", "/app/sql"], []),
-        ({"files": ["sql/*.sql"], "working_dir": "/tmp", "contents": ["a"]}, "/tmp", ["/tmp/sql/1.sql"], ["/tmp/a"]),
+        (
+            {"files": ["sql/*.sql"], "working_dir": "/tmp", "contents": ["a"]},
+            "/tmp",
+            ["/tmp/sql/1.sql"],
+            ["/tmp/a"],
+        ),
         ({"files": ["conf"], "pod_template": template(workingDir="/app")}, None, ["/app/conf"], []),
     ],
 )
@@ -232,7 +268,7 @@ def test_the_working_folder(dags, arguments, start, trees, contents):
         ({"files": {"conf": "../conf"}}, "outside the pod's working folder"),
         *(
             ({"files": {"conf": path}}, path.lstrip("/"))
-            for path in ("//jvmpods/work", "/jvmpods/jars/a", "/airflow/xcom", "/proc/a", "/tmp")
+            for path in ("//jvmpods/work", "/jvmpods/jars/a", "/airflow/xcom", "/proc/a", "/")
         ),
         ({"contents": ["/jvmpods/run/a"]}, "jvmpods owns /jvmpods"),
         ({"working_dir": "/jvmpods/run"}, "jvmpods owns /jvmpods"),
@@ -342,7 +378,26 @@ def test_so_is_one_that_is_sent_elsewhere_or_whose_neighbour_is(dags):
 
 def test_other_words_raise_no_alarm(dags):
     (dags / "out").mkdir()
-    words = ["sql", "--mode", "conf", "sql=1", "table=sql", ".", "/", "/tmp", "/bin/sh", "/dev/null", "", "x" * 5000]
-    words += ["--dir=out", "https:/{dags}/conf", "classpath:sql/1.sql", "absent/a.txt", "{dags}/conf/app.conf"]
+    words = [
+        "sql",
+        "--mode",
+        "conf",
+        "sql=1",
+        "table=sql",
+        ".",
+        "/",
+        "/tmp",
+        "/bin/sh",
+        "/dev/null",
+        "",
+        "x" * 5000,
+    ]
+    words += [
+        "--dir=out",
+        "https:/{dags}/conf",
+        "classpath:sql/1.sql",
+        "absent/a.txt",
+        "{dags}/conf/app.conf",
+    ]
     mounted = template(volumeMounts=[{"name": "conf", "mountPath": f"{dags}/conf"}])
     assert warned(dags, words, pod_template=mounted) == []

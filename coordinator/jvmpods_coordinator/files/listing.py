@@ -66,6 +66,15 @@ def children(folder: str) -> list[os.DirEntry[str]]:
     return [listed[name] for name in sorted(listed) if not (mounted and name.startswith(".."))]
 
 
+def for_pod(name: str) -> str:
+    """A pod's names are UTF-8, whatever the worker's locale."""
+    return os.fsencode(name).decode(errors="surrogateescape")
+
+
+def for_worker(text: str) -> str:
+    return os.fsdecode(text.encode(errors="surrogateescape"))
+
+
 def is_under(path: str, folder: str) -> bool:
     return f"{path}/".startswith(f"{folder.rstrip('/')}/")
 
@@ -168,7 +177,7 @@ class _Listing:
             elif self._put(name, Entry(kind, path, mode=_mode(found))):
                 prefix = f"{name}/" if name else ""
                 waiting += [
-                    (prefix + child.name, child.path, child.stat(follow_symlinks=False))
+                    (prefix + for_pod(child.name), child.path, child.stat(follow_symlinks=False))
                     for child in children(path)
                 ]
 

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from jvmpods_api.models import Tree
 from jvmpods_coordinator import disk_cache
-from jvmpods_coordinator.files.listing import Entry, Member, changed, list_entries, unreadable
+from jvmpods_coordinator.files.listing import Entry, Member, changed, for_pod, list_entries, unreadable
 
 _BLOCK = 256 * 1024
 _TAR_BLOCK = 512
@@ -55,7 +55,7 @@ class Packed(NamedTuple):
 
 def pack(members: Mapping[str, Path], at: str, *, inside: Path | None) -> Packed:
     """Each member is a name in the archive, or "" for its root, and a file or folder of the worker."""
-    return pack_members([Member(name, str(path), inside) for name, path in members.items()], at)
+    return pack_members([Member(for_pod(name), str(path), inside) for name, path in members.items()], at)
 
 
 def pack_members(members: Iterable[Member], at: str, folders: Iterable[str] = ()) -> Packed:
@@ -107,7 +107,7 @@ def _parts(entries: Mapping[str, Entry]) -> Iterator[bytes]:
         if entry.kind == stat.S_IFLNK:
             header.linkname = posixpath.relpath(f"/{entry.target}", posixpath.dirname(f"/{name}"))
         # This format takes a name's bytes as they are, whatever their length and encoding.
-        yield header.tobuf(tarfile.GNU_FORMAT)
+        yield header.tobuf(tarfile.GNU_FORMAT, "utf-8")
         if is_file:
             yield from _content(entry)
             yield bytes(-entry.size % _TAR_BLOCK)

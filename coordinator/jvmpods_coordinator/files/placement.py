@@ -23,6 +23,8 @@ from jvmpods_coordinator.files.listing import (
     changed,
     check_limits,
     children,
+    for_pod,
+    for_worker,
     invalid,
     is_under,
     shown,
@@ -89,7 +91,7 @@ def _pairs(given: list[str] | dict[str, str], *, in_bundle_file: bool) -> list[t
 
 def _base(source: _Source, paths: Iterable[str]) -> str:
     depth = max((path.split("/").count("..") for path in paths), default=0)
-    return join(WORK_DIR, *source.folder.split("/")[-depth:]) if depth else WORK_DIR
+    return join(WORK_DIR, *for_pod(source.folder).split("/")[-depth:]) if depth else WORK_DIR
 
 
 def _members(pairs: list[tuple[str, str]], source: _Source, base: str, *, is_map: bool) -> dict[str, Member]:
@@ -108,13 +110,13 @@ def _expand(
     entry: str, destination: str, source: _Source, base: str, *, is_map: bool
 ) -> Iterator[tuple[str, str]]:
     """Yield the worker's paths that an entry stands for, each with its path in the pod."""
-    path = _plain(join(source.folder, entry))
+    path = _plain(join(source.folder, for_worker(entry)))
     if not (isabs(entry) or is_under(path, str(source.inside))):
         raise invalid(
             f"{entry} of `files` leads outside the bundle {source.inside}. Put it in the bundle, or give its "
             "absolute path."
         )
-    start, pattern = ("", []) if os.path.lexists(path) else split_glob(normpath(entry))
+    start, pattern = ("", []) if os.path.lexists(path) else split_glob(normpath(for_worker(entry)))
     if pattern:
         path = _plain(join(source.folder, start))
         destination = destination if is_map else "/".join(destination.split("/")[: -len(pattern)])
@@ -132,11 +134,11 @@ def _expand(
     if pattern:
         folder = _in_pod(destination, base, "`files`")
         for name in names:
-            in_pod = join(folder, name)
+            in_pod = join(folder, for_pod(name))
             yield join(path, name), in_pod if is_under(folder, WORK_DIR) else _usable(in_pod, "`files`")
         return
     if not is_folder and basename(destination) in ("", "."):
-        destination = join(destination, basename(path))
+        destination = join(destination, for_pod(basename(path)))
     yield path, _in_pod(destination, base, "`files`")
 
 
@@ -197,7 +199,9 @@ def _pack(members: Mapping[str, Member], roots: list[str], base: str) -> list[Pa
 def _check_contents(files: PodFiles, named: Mapping[str, str], base: str) -> None:
     """A text may replace a file that came in a folder, but not one that `files` names itself."""
     if (count := len(files.content_paths)) > MAX_CONTENT_PATHS:
-        raise invalid(f"`file_contents` has {count:,} files, and the limit is {MAX_CONTENT_PATHS}. Use `files`.")
+        raise invalid(
+            f"`file_contents` has {count:,} files, and the limit is {MAX_CONTENT_PATHS}. Use `files`."
+        )
     taken = {_plain(join(base, path)): f"{entry} of `files`" for path, entry in named.items()}
     ours = "a text of `file_contents`"
     for path in files.content_paths:
