@@ -35,14 +35,14 @@ def dags(tmp_path):
     return dags
 
 
-def test_a_job_finds_what_it_does_when_run_directly_and_a_new_checkout_is_not_sent(module_site, dags):
+def test_a_job_finds_what_it_does_when_run_directly_and_a_new_checkout_is_not_sent(site, dags):
     java = [java_home() / "bin/java", "-jar", "list.jar", "my data"]
     direct = subprocess.check_output(java, cwd=dags, env={"LANG": "C.UTF-8"}, text=True).splitlines()
     uploaded = []
     for folder in (dags, shutil.copytree(dags, dags.with_name("v2"), symlinks=True)):
-        task = module_site.start_job(folder, "jar='list.jar', args=['my data'], files=['my data']").wait()
+        task = site.start_job(folder, "jar='list.jar', args=['my data'], files=['my data']").wait()
         assert task.events("task.stdout") == direct, task.describe()
-        uploaded.append(module_site.release.metrics()["jvmpods_jar_upload_bytes_total"])
+        uploaded.append(site.release.metrics()["jvmpods_jar_upload_bytes_total"])
     assert uploaded[1] == uploaded[0] > 600_000
 
 
