@@ -259,6 +259,14 @@ def test_a_content_path_that_clashes_with_a_tree_is_refused(pod, name, words):
         pod.fetch()
 
 
+def test_a_folder_that_the_job_may_not_write_to_is_not_taken_for_a_full_disk(pod):
+    (pod.mount / "bin").mkdir(0o555)
+    pod.tree("", entry("bin/run"))
+    with pytest.raises(NotPrepared, match=r"bin/run.*another user's") as raised:
+        pod.place()
+    assert raised.value.cause is Cause.FILES_REFUSED
+
+
 def test_a_disk_that_fills_while_the_sidecar_writes_is_named(pod):
     pod.tree("w", entry("a", bytes(2**20)))
     (pod.run / "tree-0.tar").symlink_to("/dev/full")

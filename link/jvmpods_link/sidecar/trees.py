@@ -48,7 +48,7 @@ class Files:
         self._trees: list[_Tree] = settings["trees"]
         self._contents: list[_Content] = settings["contents"]
         self._entrypoint, self._run_dir = entrypoint, run_dir
-        self._layout = Layout()
+        self._modes: dict[str, int] = {}
         self._shell = [f"{run_dir}/busybox", "sh"]
         self._descriptors: list[int] = []
         """Of each content path. They stay good whatever becomes of its mode, its name or its container."""
@@ -59,9 +59,10 @@ class Files:
             for index, tree in enumerate(self._trees)
         ]
         fetch_all(downloads, address)
+        layout = Layout()
         for index, (tree, download) in enumerate(zip(self._trees, downloads, strict=True)):
             with _placing(tree["path"]):
-                members = self._layout.read(download.path, tree["path"], is_file=tree["isFile"])
+                members = layout.read(download.path, tree["path"], is_file=tree["isFile"])
                 if tree["readOnly"]:
                     unpack(members)
                 else:
@@ -69,7 +70,8 @@ class Files:
                 os.unlink(download.path)
         for content in self._contents:
             with _placing(content["path"]):
-                self._layout.check_content(content["path"])
+                layout.check_content(content["path"])
+        self._modes = layout.modes
 
     async def place(self) -> None:
         """A content path is then an empty file, so that a warm pod's task has only to fill it."""
@@ -85,7 +87,7 @@ class Files:
             script = f"tar -x -o -f {quote(self._archive(index))} -C {quote(_folder_of(tree))}"
             if _is_mounted_file(tree):
                 # It cannot be replaced, and BusyBox leaves the mode of a file that it only writes to.
-                script += f" --overwrite; chmod {self._layout.modes[tree['path']]:o} {quote(tree['path'])}"
+                script += f" --overwrite; chmod {self._modes[tree['path']]:o} {quote(tree['path'])}"
             await self._run(script, tree["path"])
             os.unlink(self._archive(index))
         for index, content in enumerate(self._contents):
@@ -127,9 +129,16 @@ class Files:
     async def _run(self, script: str, path: str) -> None:
         whole = f"exec 2>&1; set -e; umask 022; {script}; printf '\\0'"
         said = await self._entrypoint.ask(*self._shell, "-c", whole, limit=_LONGEST_ERROR)
-        if not said.endswith(b"\0"):
-            problem = said.decode(errors="replace").partition("\n")[0] or "it was interrupted"
-            raise NotPrepared(Cause.JAR_TRANSFER, f"Cannot store the files for {path}: {problem}")
+        if said.endswith(b"\0"):
+            return
+        problem = said.decode(errors="replace").partition("\n")[0] or "it was interrupted"
+        if "Permission denied" in problem:
+            raise NotPrepared(
+                Cause.FILES_REFUSED,
+                f"Cannot place the files for {path}: {problem}. A folder there is another user's, as is a "
+                "container's working folder that its runtime had to make",
+            )
+        raise NotPrepared(Cause.JAR_TRANSFER, f"Cannot store the files for {path}: {problem}")
 
     def _archive(self, index: int) -> str:
         return f"{self._run_dir}/tree-{index}.tar"
