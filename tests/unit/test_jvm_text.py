@@ -14,7 +14,7 @@ from devenv.views import NOW, RECIPE, SPEC, ended, link, pod_state
 from jvmpods_api.models import TaskSpec
 from jvmpods_api.pod.secret_options import may_have_secret_options
 from jvmpods_api.reasons import Reason
-from jvmpods_link.protocol.constants import Cause
+from jvmpods_link.protocol.constants import NEVER_STARTED, Cause
 from jvmpods_link.protocol.sidecar_report import without_output
 from jvmpods_link.sidecar.excerpt import Excerpt
 from jvmpods_link.sidecar.picked_up import PickedUpFilter
@@ -26,7 +26,7 @@ from jvmpods_operator.relay.thread_names import mask_names
 NO_VM = "hunter2\nError: Could not create the Java Virtual Machine."
 
 
-@pytest.mark.parametrize("cause", [None, *(cause for cause in Cause if "jar" not in cause)], ids=str)
+@pytest.mark.parametrize("cause", [None, *(cause for cause in Cause if cause not in NEVER_STARTED)], ids=str)
 @pytest.mark.parametrize("output", [NO_VM, 'Exception in thread "main" hunter2'], ids=["flag", "main"])
 def test_no_diagnosis_or_termination_message_quotes_a_failed_boot(cause, output):
     report = {"used": False, "code": 1, "cause": cause, "detail": output}

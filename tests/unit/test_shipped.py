@@ -45,7 +45,11 @@ HEAP = f"{JAVA} -XX:MaxRAM=1g $JAVA_OPTS -XX:+PrintFlagsFinal -version 2>&1 | gr
 @pytest.fixture(scope="module")
 def app(tmp_path_factory):
     return str(
-        write_jar(tmp_path_factory.mktemp("app") / "app.jar", compile_classes(SOURCE), "Main-Class: App\n")
+        write_jar(
+            tmp_path_factory.mktemp("app") / "app.jar",
+            compile_classes(SOURCE, release=8),
+            "Main-Class: App\n",
+        )
     )
 
 
@@ -206,6 +210,51 @@ def test_options_reach_its_jvm_which_prints_what_it_would_directly(container, tm
 @pytest.mark.parametrize(("jvm_args", "unread"), [([DEFAULT_HEAP], False), ([DEFAULT_HEAP, "-ea"], True)])
 def test_options_of_the_users_that_no_jvm_has_read_are_reported(container, jvm_args, unread):
     assert (start(container, ["true"], jvm_args).finish(), container.jvm.options_unread) == (0, unread)
+
+
+@pytest.mark.parametrize(
+    ("version", "properties", "limit"),
+    [
+        (21, ["a=" + "x" * 70_000, "b=" + "x" * 70_000], "Linux's"),
+        pytest.param(8, ["a=" + "x" * 1020], "Java 8's", marks=pytest.mark.slow),
+        pytest.param(8, [f"a{number}=" for number in range(65)], "Java 8's", marks=pytest.mark.slow),
+    ],
+    ids=["huge", "long", "many"],
+)
+def test_options_that_its_java_would_pass_over_are_refused(container, version, properties, limit):
+    with pytest.raises(NotPrepared, match=f"past {limit} limit"):
+        start(container, ["true"], properties=properties, env={"JAVA_HOME": str(java_home(version))}).finish()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("version", "length"), [(8, 900), (11, 2000), (25, 2000)])
+@pytest.mark.parametrize("scripted", [True, False])
+def test_any_java_takes_its_options_dumps_its_threads_and_runs_its_hooks(
+    container, tmp_path, app, version, length, scripted
+):
+    java = java_home(version) / "bin/java"
+    command = [script(tmp_path / "run", f'{java} "$@"; echo never')] if scripted else [java]
+    given = {"args": ["-XshowSettings:properties", "-jar", app, "block"], "properties": ["a=" + "x" * length]}
+    start(container, command, [DEFAULT_HEAP], as_pid_1(), env={"JAVA_HOME": str(java_home(version))}, **given)
+    container.until(lambda: b"blocking" in container.output)
+    container.dumps.request("1")
+    container.until(lambda: container.reports)
+    container.jvm.terminate()
+    assert (container.finish(), (tmp_path / "hook ran").exists()) == (143, True)
+    assert "at App.main" in container.reports[0]["part"]
+    assert (b" a = " + b"x" * length in container.output, b"Picked up" in container.output) == (True, False)
+
+
+@pytest.mark.slow
+def test_a_modular_application_starts_with_our_agent(container, tmp_path):
+    (tmp_path / "module-info.java").write_text("module app {}")
+    (tmp_path / "Main.java").write_text(
+        "package app; public class Main { public static void main(String[] a) { a = new String[1 << 28]; } }"
+    )
+    subprocess.run(
+        [java_home() / "bin/javac", "-d", "app", "module-info.java", "Main.java"], cwd=tmp_path, check=True
+    )
+    assert start(container, [*JAVA.split(), "-Xmx16m", "-p", "app", "-m", "app/app.Main"]).finish() == 3
 
 
 @pytest.mark.parametrize("size", [1, 7, 1000])

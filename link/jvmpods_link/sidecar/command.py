@@ -68,6 +68,7 @@ class Facts(NamedTuple):
     takes_agents: bool = False
     """Whether the Java is known to have java.instrument."""
     java_is_script: bool = False
+    is_java_8: bool = False
 
 
 class JobInput(NamedTuple):

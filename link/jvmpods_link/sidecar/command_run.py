@@ -7,12 +7,17 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from jvmpods_link.protocol.messages import Channel
-from jvmpods_link.sidecar.command import Facts, JobInput, Recipe
+from jvmpods_link.sidecar import jvm_options
+from jvmpods_link.sidecar.command import Command, Facts, JobInput, Recipe
 from jvmpods_link.sidecar.command_output import CommandOutput
 from jvmpods_link.sidecar.container import Container
 from jvmpods_link.sidecar.launch_words import awkward_names
-from jvmpods_link.sidecar.program import find_program
+from jvmpods_link.sidecar.program import CannotStart, find_program
 from jvmpods_link.sidecar.shipped import TOOL_OPTIONS, Shipped
+
+_LONGEST_VARIABLE = 128 * 1024 - len(TOOL_OPTIONS) - 2
+_BYTES_OF_JAVA_8, _OPTIONS_OF_JAVA_8 = 1023, 64
+"""It passes over a longer variable, and over further options, without a word."""
 
 
 class CommandRun(NamedTuple):
@@ -41,13 +46,35 @@ async def prepare_command(
     else:
         facts = Facts(own_env, await container.programs({"env": container.own_path(own_env)}), None, {})
     command = shipped.as_java(facts, recipe.run_dir) if is_java else shipped.as_any_program()
+    if added := "" if is_java else shipped.tool_options:
+        await _check_size(container, recipe, own_env, job, command)
     # A program quotes the name by which it was run. But `env` does not look in the working folder, and our
     # BusyBox prefers its own programs.
     if path.startswith("./") or awkward_names(command):
         command = command._replace(argv=[path, *command.argv[1:]])
-    words, added = await container.words(command, facts), "" if is_java else shipped.tool_options
+    words = await container.words(command, facts)
     streams = () if is_java and shipped.agent(facts, recipe.run_dir) else (Channel.STDOUT, Channel.STDERR)
     outputs = {channel: CommandOutput(shipped.env.get(TOOL_OPTIONS), added) for channel in streams}
     return CommandRun(
         words, shipped.options(facts) if is_java else [], outputs, bool(added and shipped.flags)
     )
+
+
+async def _check_size(
+    container: Container, recipe: Recipe, own_env: Mapping[str, str], job: JobInput, command: Command
+) -> None:
+    size = len(command.env[TOOL_OPTIONS].encode(errors="surrogateescape"))
+    if (
+        size <= _BYTES_OF_JAVA_8
+        and len(jvm_options.in_variables(command.env, [TOOL_OPTIONS])) <= _OPTIONS_OF_JAVA_8
+    ):
+        return
+    limit = "Linux's limit of 128 KiB"
+    if size <= _LONGEST_VARIABLE:
+        # As start scripts choose it.
+        java = f"{home}/bin/java" if (home := command.env.get("JAVA_HOME")) else "java"
+        if not (await container.facts(recipe._replace(wrapper=[], java=java), own_env, job)).is_java_8:
+            return
+        limit = f"Java 8's limit of {_BYTES_OF_JAVA_8:,} bytes and {_OPTIONS_OF_JAVA_8} options"
+    problem = f"would get `jvm_args` and `properties` in a {TOOL_OPTIONS} that is past {limit}"
+    raise CannotStart(command.argv[0], problem, "Pass them as it expects, such as in JAVA_OPTS or a file.")

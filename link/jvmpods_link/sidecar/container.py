@@ -68,11 +68,11 @@ class Container:
         )
         known = is_modular and not script
         hotspot = home if known and not await openj9 else None
-        if java and not (is_modular or script):
-            # Every Java 8 takes agents. A JDK's has its JRE in a folder.
-            places = ("-f", f"{home}/lib/rt.jar", "-o", "-f", f"{home}/jre/lib/rt.jar")
-            known, agents = True, ask("succeeds", "test", *places)
-        return Facts(own_env, programs, hotspot, files, known and bool(await agents), script)
+        # A JDK has its JRE in a folder.
+        has_rt_jar = ("test", "-f", f"{home}/lib/rt.jar", "-o", "-f", f"{home}/jre/lib/rt.jar")
+        is_8 = bool(java and not (is_modular or script) and await ask("succeeds", *has_rt_jar))
+        takes_agents = is_8 or (known and bool(await agents))
+        return Facts(own_env, programs, hotspot, files, takes_agents, script, is_8)
 
     @staticmethod
     def own_path(own_env: Mapping[str, str]) -> str:
