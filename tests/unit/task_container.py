@@ -24,7 +24,7 @@ SETTINGS = {
     "wrapperWords": 0,
     "runsJar": False,
     "runsCommand": False,
-    "hardened": False,
+    "hardened": True,
     "workingDir": None,
     "files": {},
     "awaitsContents": False,

@@ -36,7 +36,7 @@ SOURCE = """class App {
   }
 }"""
 DEFAULT_HEAP = "-XX:MaxRAMPercentage=70"
-COMMAND = {"job": True, "runsCommand": True}
+COMMAND = {"job": True, "runsCommand": True, "hardened": False}
 JAVA = "java -XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 # Of 1 GiB. The flag that says so is hidden from the sidecar, as a cgroup's limit would be.
 HEAP = f"{JAVA} -XX:MaxRAM=1g $JAVA_OPTS -XX:+PrintFlagsFinal -version 2>&1 | grep ' MaxHeapSize '"
@@ -112,6 +112,14 @@ def test_it_is_found_from_the_working_folder(container, tmp_path, name):
     script(tmp_path / "work/run", "echo ran")
     start(container, [name], settings={"workingDir": str(tmp_path / "work")})
     assert (container.finish(), container.output) == (0, b"ran\n")
+
+
+@pytest.mark.parametrize(("hardened", "home"), [(False, b"/\n"), (True, b"/tmp\n")])
+def test_only_a_hardened_user_gets_a_name_and_a_home(container, tmp_path, hardened, home):
+    script(tmp_path / "id", "exit 1")
+    env = {"PATH": f"{tmp_path}:/usr/bin:/bin", "HOME": "/"}
+    give(container.start([], env, **COMMAND | {"hardened": hardened}), ["printenv", "HOME"]).finish()
+    assert (container.output, (tmp_path / "socket").exists()) == (home, hardened)
 
 
 def test_the_kwarg_entrypoint_goes_before_it(container):

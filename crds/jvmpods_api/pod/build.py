@@ -103,9 +103,9 @@ def build_pod(
         raise TemplateError(f"the working folder {recipe.working_dir} is not an absolute path")
     if not task_container(recipe.template).get("image"):
         raise TemplateError(f"the container {names.TASK_CONTAINER} has no image")
-    ours = _task_parts(recipe)
-    _check_mounts(recipe, ours)
     hardened = restricted or recipe.job is not JobKind.COMMAND
+    ours = _task_parts(recipe, hardened=hardened)
+    _check_mounts(recipe, ours)
     hardening = (_hardening(settings), _home(recipe)) if hardened else ()
     pod = merge(_defaults(settings), *hardening, _xcom_folder(recipe), recipe.template, ours)
     options = _sidecar_settings(recipe, pod, settings, pooled, archive, linked_paths, hardened)
@@ -164,10 +164,10 @@ def _xcom_folder(recipe: PodRecipe) -> Json:
     )
 
 
-def _task_parts(recipe: PodRecipe) -> Json:
+def _task_parts(recipe: PodRecipe, *, hardened: bool) -> Json:
     mounts = [{"name": "jvmpods-run", "mountPath": RUN_DIR}, *_jar_mounts(recipe, for_sidecar=False)]
     own_mounts = task_container(recipe.template).get("volumeMounts") or []
-    if not any(mount["mountPath"].rstrip("/").endswith("/run/nscd") for mount in own_mounts):
+    if hardened and not any(mount["mountPath"].rstrip("/").endswith("/run/nscd") for mount in own_mounts):
         mounts.append({"name": "jvmpods-run", "mountPath": NSCD_DIR})
     task = with_task_container(
         command=list(map(literal, entrypoint_command(recipe))),

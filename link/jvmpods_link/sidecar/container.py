@@ -35,7 +35,8 @@ class Container:
         arguments, variables = ask("cat", f"{process}/cmdline"), ask("cat", f"{process}/environ")
         has_name = ask("succeeds", "id", "-un")
         words, env = _strings(await arguments), parse_environment(_strings(await variables))
-        if not await has_name:
+        # Otherwise it is a command, whose user stays as it would be in a plain pod.
+        if not await has_name and settings["hardened"]:
             await self._add_user(environment(env)["HOME"])
         return Recipe.parse(words[words.index(self._run_dir) + 2 :], settings, self._run_dir), env
 
