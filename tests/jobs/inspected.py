@@ -26,7 +26,7 @@ CHANGE = [
     ),
     *(
         f"delete:{path}"
-        for path in ("conf/an empty one", "conf/app.conf", "/flyway/sql/V1.sql", "/tmp/note.txt")
+        for path in ("conf/an empty one", "conf/app.conf", "/flyway/sql/V1.sql", "/flyway/sql/a/b")
     ),
 ]
 

@@ -27,7 +27,7 @@ def digest(name):
 
 
 def recipe(names):
-    return SimpleNamespace(sent_jars=[SimpleNamespace(sha256=digest(name)) for name in names])
+    return SimpleNamespace(sent=[SimpleNamespace(sha256=digest(name)) for name in names])
 
 
 async def chunks(*parts, pause=0):

@@ -126,3 +126,8 @@ def test_trees_count_towards_the_size_limit_the_pool_key_and_the_room_for_a_clas
     assert can_have_archive(job(folder("/app"), template=disk))
     assert not can_have_archive(job(large, template=disk))
     assert not can_have_archive(job().model_copy(update={"job": JobKind.COMMAND}))
+
+
+def test_only_a_command_can_do_without_a_jar():
+    assert check_recipe(recipe(job="Command", jars=[]), HOME, settings()) is None
+    assert "needs a JAR" in check_recipe(recipe(job="Jar", jars=[]), HOME, settings()).message

@@ -33,7 +33,7 @@ def is_wider(key, before, after):
         return set(after or ()) <= set(before or ())
     if key == "enum":
         return after is None or (before is not None and set(before) <= set(after))
-    return key == "minLength" and after is None
+    return key in ("minLength", "minItems") and after is None
 
 
 @pytest.mark.parametrize("name", ["jvmtasks", "jvmpools"])

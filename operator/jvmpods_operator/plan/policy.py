@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from jvmpods_api.models import Json, PodRecipe
+from jvmpods_api.models import JobKind, Json, PodRecipe
 from jvmpods_api.names import FILES_CONTAINER
 from jvmpods_api.pod.build import build_pod
 from jvmpods_api.pod.template import RESERVED_PREFIX, TemplateError, containers, is_reserved_container
@@ -28,6 +28,8 @@ class _Violation(NamedTuple):
 
 
 def check_recipe(recipe: PodRecipe, namespace: str, settings: Settings) -> Diagnosis | None:
+    if not recipe.jars and recipe.job is not JobKind.COMMAND:
+        return Diagnosis(Reason.INVALID_SPEC, "A recipe needs a JAR, unless its job is a Command.")
     try:
         pod = build_pod(recipe, settings.pods, {}, restricted=settings.namespaces[namespace].restricted)
     except TemplateError as error:
