@@ -82,11 +82,13 @@ def test_a_wrong_flag_in_java_opts(site, bundle):
         ("", 1024 * 0.7),
         ("-Xmx200m", 200),
         ("-Xms850m -Xmx850m", 850),
-        ("-XX:MaxRAM=1g -XX:MaxRAMPercentage=40", 410),
+        ("-XX:MaxRAMPercentage=40", 410),
     ],
 )
 def test_a_heap_in_java_opts_beats_the_default_for_the_memory_limit(site, bundle, options, mib):
-    task = start_recipe(site, bundle, TITLE, {OPTIONS: repr(f"-Dheap=true {options}")}, run_id=f"heap-{mib}")
+    # The process node has no cgroup from which a JVM could read the limit.
+    options = f"-XX:MaxRAM=1g -Dheap=true {options}"
+    task = start_recipe(site, bundle, TITLE, {OPTIONS: repr(options)}, run_id=f"heap-{mib}")
     code, stdout, _ = in_a_pod(task)
     assert code == 0, task.describe()
     assert int(stdout[-1]) == pytest.approx(mib, rel=0.1)
