@@ -45,7 +45,8 @@ def _extract(layers: Sequence[Path], root: Path) -> None:
     partial.chmod(0o755)
     for layer in layers:
         with tarfile.open(layer) as tar:
-            tar.extractall(partial, filter="tar")
+            # A sandbox has a /dev of its own, and to copy a device such as /dev/zero would never end.
+            tar.extractall(partial, [entry for entry in tar if not entry.isdev()], filter="tar")
     with contextlib.suppress(OSError):  # Another pod's pull may have been first.
         partial.rename(root)
     shutil.rmtree(partial, ignore_errors=True)
