@@ -45,10 +45,10 @@ def library():
     return compile_classes("package library; class Library {}")
 
 
-def compare(site, folder, command, ignoring="^$", **arguments):
+def compare(site, folder, words, ignoring="^$", **arguments):
     """Return what both printed."""
     task = site.start_job(folder, spelled(**arguments))
-    expected = directly(["java", *command, *arguments.get("args", ())], folder).without(ignoring)
+    expected = directly(["java", *words, *arguments.get("args", ())], folder).without(ignoring)
     assert in_a_pod(task).without(ignoring) == expected, task.describe()
     return expected
 

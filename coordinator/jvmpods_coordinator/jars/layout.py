@@ -65,7 +65,7 @@ class _Layout:
             else:
                 self._tops.append(entry.parent)
                 self._add_neighbours(entry, others)
-        root = Path(os.path.commonpath(self._tops or ["/"]))
+        root = Path(os.path.commonpath(self._tops or [Path("/")]))
         in_pod |= {str(folder): _folder_entry(folder, root) for folder in folders}
         classpath = [
             f"{IMAGE_PREFIX}{in_pod[entry]}" if entry in in_pod else entry
