@@ -119,11 +119,12 @@ class Registry(requests.Session):
             raise Outage(f"what it sent for {version} has another digest")
         return digest, answer.json()
 
-    def request(self, method: str | bytes, url: str | bytes, *args: Any, **options: Any) -> requests.Response:
+    def request(self, method: str, url: str | bytes, *args: Any, **options: Any) -> requests.Response:
         """oras asks for its tokens through this too, and would not say why it got none."""
         # As for a container runtime, no proxy stands before loopback.
         direct = {"no_proxy": self._image.registry.rsplit(":", 1)[0]} if self._loopback else {}
-        answer = super().request(method, url, *args, **options, timeout=_TIMEOUT, proxies=direct)
+        options.update(timeout=_TIMEOUT, proxies=direct)
+        answer = super().request(method, url, *args, **options)
         if answer.status_code in (408, 429) or answer.status_code >= 500:
             raise Outage(self._words(answer))
         if not answer.ok and not str(url).startswith(self._url("")):

@@ -1,5 +1,7 @@
 """The process node runs an image as it is shipped. tests/vm/test_own_command.py asks a kubelet the same."""
 
+from pathlib import Path
+
 import pytest
 
 from devenv.registry import Registry
@@ -26,8 +28,10 @@ def test_a_private_image_needs_its_pull_secret(cluster, namespace, registry):
 
 
 def test_each_container_writes_to_a_root_of_its_own(cluster, namespace):
-    script = "#!/bin/sh\ncat /app/setting; echo changed > /app/setting"
-    image = cluster.node.build_image({"/app/run": script, "/app/setting": "built"}, cmd=["/app/run"])
+    """The copy has no device, since the content of one may have no end."""
+    script = "#!/bin/sh\ncat /app/setting; echo changed > /app/setting; [ ! -e /app/device ]"
+    files = {"/app/run": script, "/app/setting": "built", "/app/device": Path("/dev/null")}
+    image = cluster.node.build_image(files, cmd=["/app/run"])
     pods = Pods(cluster, namespace)
     for name in ("first", "second"):
         pods.start(name, {"name": "main", "image": image})
