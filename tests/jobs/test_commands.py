@@ -23,7 +23,7 @@ def show(site, folder, more=""):
 
 
 def test_it_is_hardened_where_the_namespace_demands_that(site, tmp_path):
-    assert show(site, tmp_path) == ["65532 /tmp /tmp"]
+    assert show(site, tmp_path) == ["65532 /app /tmp"]
 
 
 @pytest.mark.slow
@@ -41,7 +41,7 @@ def test_it_has_its_images_settings_unless_the_template_or_the_policy_says_other
     wait_for(
         lambda: warm not in [pod["metadata"]["name"] for pod in site.idle_pods()], "its replacement", 120
     )
-    assert show(site, tmp_path) == ["65532 /tmp /tmp"]
+    assert show(site, tmp_path) == ["65532 /app /tmp"]
 
 
 def test_one_that_cannot_start_is_named_in_the_task_log_alone(site, job):

@@ -51,7 +51,7 @@ def test_it_has_the_surroundings_of_a_plain_pod_of_an_image_with_no_java(open_si
 def test_a_restricted_namespace_gets_it_hardened(site, tmp_path):
     command = ["sh", "-c", "echo $(id -u) $PWD $HOME; touch /made || echo read-only"]
     task = site.start_job(tmp_path, f"command={command}", image=images.BUSYBOX, jvm_args=[]).wait()
-    assert task.events("task.stdout") == ["65532 /tmp /tmp", "read-only"], task.describe()
+    assert task.events("task.stdout") == ["65532 / /tmp", "read-only"], task.describe()
 
 
 def test_a_scripts_jvm_has_the_default_heap_and_its_hooks_outlast_the_script(job):

@@ -96,7 +96,7 @@ def build_pod(
     linked_paths: Sequence[str] = (),
     restricted: bool = False,
 ) -> Json:
-    """Unless it must be `restricted`, a command has its image's user, working folder and writable root."""
+    """Unless it must be `restricted`, a command has its image's user and writable root."""
     check_recipe_nesting(recipe)
     check_template(recipe.template)
     if recipe.working_dir is not None and not recipe.working_dir.startswith("/"):
@@ -106,7 +106,7 @@ def build_pod(
     hardened = restricted or recipe.job is not JobKind.COMMAND
     ours = _task_parts(recipe, hardened=hardened)
     _check_mounts(recipe, ours)
-    hardening = (_hardening(settings), _home(recipe)) if hardened else ()
+    hardening = (_hardening(recipe, settings), _home(recipe)) if hardened else ()
     pod = merge(_defaults(settings), *hardening, _xcom_folder(recipe), recipe.template, ours)
     options = _sidecar_settings(recipe, pod, settings, pooled, archive, linked_paths, hardened)
     pod = merge(pod, _sidecar_parts(recipe, settings, options))
@@ -137,9 +137,10 @@ def _defaults(settings: PodSettings) -> Json:
     return merge({"apiVersion": "v1", "kind": "Pod", "metadata": metadata}, {"spec": spec})
 
 
-def _hardening(settings: PodSettings) -> Json:
+def _hardening(recipe: PodRecipe, settings: PodSettings) -> Json:
     task = with_task_container(
-        workingDir="/tmp",
+        # In another folder than its image's, a command could succeed having found nothing to do.
+        workingDir=None if recipe.job is JobKind.COMMAND else "/tmp",
         securityContext=_LOCKED_DOWN,
         volumeMounts=[{"name": "jvmpods-tmp", "mountPath": "/tmp"}],
     )
