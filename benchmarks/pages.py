@@ -136,16 +136,11 @@ def memory(result: Json) -> str:
 def soak(result: Json) -> str:
     if not (found := result.get("soak")):
         return "No soak has been published."
-    counted = ", ".join(f"`{name}` was {found[name]}" for name in COUNTS if found.get(name))
+    counted = ", ".join(f"`{name}` was {found[name]}" for name in COUNTS if found[name])
     missed = ", ".join(f"`{kind}`" for kind in found["never_met"])
     return _fill(
         "At `{commit}` with seed {seed}, the soak ran {tasks} tries, of which {durable_joined} took over a "
-        "running JVM. ".format(**found)
-        + (
-            "Of all tries, {jobs} were jobs, and {deferred} deferred. ".format(**found)
-            if "jobs" in found
-            else ""
-        )
+        "running JVM. Of all tries, {jobs} were jobs, and {deferred} deferred. ".format(**found)
         + (f"It **failed**: {counted}. " if counted else "Every count was 0. ")
         + (
             f"These **never met** a running task: {missed}."

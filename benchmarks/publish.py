@@ -25,7 +25,7 @@ def to_publish(path: Path) -> Json:
     soak = (
         json.loads(soak_file.read_text()) if soak_file.exists() else json.loads(PUBLISHED.read_text())["soak"]
     )
-    return {**result, "soak": {name: soak[name] for name in _OF_THE_SOAK if name in soak}}
+    return {**result, "soak": {name: soak[name] for name in _OF_THE_SOAK}}
 
 
 def documents(result: Json) -> dict[Path, str]:

@@ -42,7 +42,7 @@ def job_config(job: Job, kwargs: Kwargs, bundle: DagBundle) -> ResolvedConfig:
     config = resolve_config(kwargs, context, top, bundle_root=bundle.root, dag_folder=job.dag_folder)
     # Operators that differ in these must not take each other's pools for older deploys of their own.
     own: list[Any] = [job.jar, job.classpath, top.model_dump(mode="json", exclude_unset=True)]
-    if top.files or job.working_dir or job.file_contents:
+    if top.files or job.working_dir or job.file_contents or isinstance(top.pod_template, str):
         folder = os.path.relpath(job.dag_folder, bundle.root or job.dag_folder)
         own += [folder, job.working_dir, list(job.file_contents or ())]
     return config._replace(matches=[*config.matches, {"job": own}])
