@@ -5,10 +5,10 @@ import re
 from devenv.tools import ROOT
 
 
-def block(title, language):
+def block(title, language, page="programs"):
     """Return the one code block in that language which the section has."""
-    page = (ROOT / "docs" / "programs.md").read_text()
-    (section,) = [text for text in page.split("\n## ") if text.startswith(f"{title}\n")]
+    sections = (ROOT / "docs" / f"{page}.md").read_text().split("\n## ")
+    (section,) = [text for text in sections if text.startswith(f"{title}\n")]
     (code,) = re.findall(rf"```{language}\n(.*?)```", section, re.DOTALL)
     return code
 

@@ -76,19 +76,22 @@ def test_a_wrong_flag_in_java_opts(site, bundle):
     assert in_a_pod(task) == by_hand(bundle, [], "-Xmx5x"), task.describe()
 
 
-@pytest.mark.parametrize(
-    ("options", "mib"),
-    [
-        ("", 1024 * 0.7),
-        ("-Xmx200m", 200),
-        ("-Xms850m -Xmx850m", 850),
-        ("-XX:MaxRAMPercentage=40", 410),
-    ],
-)
-def test_a_heap_in_java_opts_beats_the_default_for_the_memory_limit(site, bundle, options, mib):
-    # The process node has no cgroup from which a JVM could read the limit.
-    options = f"-XX:MaxRAM=1g -Dheap=true {options}"
-    task = start_recipe(site, bundle, TITLE, {OPTIONS: repr(options)}, run_id=f"heap-{mib}")
+def heap_and_memory(site, bundle, options):
+    """The memory is what the JVM sees, which on the process node is the machine's."""
+    changes = {OPTIONS: repr(f"-Dheap=true {options}")}
+    task = start_recipe(site, bundle, TITLE, changes, run_id=f"heap{options}")
     code, stdout, _ = in_a_pod(task)
     assert code == 0, task.describe()
-    assert int(stdout[-1]) == pytest.approx(mib, rel=0.1)
+    return map(int, stdout[-1].split())
+
+
+@pytest.mark.parametrize(("options", "share"), [("", 0.7), ("-XX:MaxRAMPercentage=40", 0.4)])
+def test_the_heap_is_the_default_share_unless_java_opts_has_one(site, bundle, options, share):
+    heap, memory = heap_and_memory(site, bundle, options)
+    assert heap / memory == pytest.approx(share, rel=0.1)
+
+
+@pytest.mark.parametrize(("options", "mib"), [("-Xmx200m", 200), ("-Xms850m -Xmx850m", 850)])
+def test_a_size_in_java_opts_beats_the_default_share(site, bundle, options, mib):
+    heap, _ = heap_and_memory(site, bundle, options)
+    assert heap / 2**20 == pytest.approx(mib, rel=0.1)

@@ -66,6 +66,21 @@ def test_with_the_cure_it_fails_and_the_retry_starts_at_the_failed_step(site, wa
     assert "JobInstanceAlreadyCompleteException" in cleared.text(), cleared.describe()
 
 
+def test_the_next_try_joins_a_job_that_has_lost_its_worker(site, postgres, warehouse, tmp_path):
+    build(tmp_path, cured=True)
+    warehouse.query(ORDERS)
+    tries = {"run_id": "joined", "retries_left": True, "max_tries": 2}
+    with postgres.locked(f"{warehouse.login}.orders") as held_up:
+        task = start_recipe(site, tmp_path, TITLE, **tries)
+        wait_for(lambda: held_up() or task.done, "the second step", 300)
+        task.worker.close()
+        retry = start_recipe(site, tmp_path, TITLE, try_number=2, **tries)
+        retry.wait_for_log("Joining the JVM of try 1")
+    retry.wait(300)
+    assert (retry.state, statuses(warehouse)) == ("success", ["COMPLETED"]), retry.describe()
+    assert warehouse.query("SELECT amount FROM invoices") == "50"
+
+
 def test_a_killed_job_blocks_its_retry_until_it_is_marked_as_failed(site, postgres, warehouse, tmp_path):
     build(tmp_path, cured=True)
     warehouse.query(ORDERS)

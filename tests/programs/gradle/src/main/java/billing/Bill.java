@@ -1,5 +1,7 @@
 package billing;
 
+import com.sun.management.OperatingSystemMXBean;
+import java.lang.management.ManagementFactory;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
@@ -16,7 +18,8 @@ public class Bill {
     Path copy = Files.copy(Path.of("conf/rates.csv"), Path.of("rates.copy"));
     System.out.print(Files.readString(copy));
     if (Boolean.getBoolean("heap")) {
-      System.out.println(Runtime.getRuntime().maxMemory() >> 20);
+      long memory = ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class).getTotalMemorySize();
+      System.out.println(Runtime.getRuntime().maxMemory() + " " + memory);
     }
     System.err.println("billed");
     System.exit(Integer.getInteger("exit", 0));
