@@ -75,6 +75,31 @@ def test_workers_share_a_pool_and_notice_a_new_version(new_site, repository, tmp
 
 
 @pytest.mark.slow
+def test_a_retry_on_another_worker_joins_the_job(site, repository, tmp_path):
+    source = """class Main { public static void main(String[] args) throws Exception {
+      System.out.println("begun");
+      Thread.currentThread().join();
+    } }"""
+    jar = write_jar(tmp_path / "built/app.jar", compile_classes(source), "Main-Class: Main\n")
+    address = repository.publish("/app.jar", jar.read_bytes())
+
+    def start(number):
+        (home := tmp_path / f"worker-{number}").mkdir()
+        job = spelled(jar=f"{address}?{SIGNATURE}{number}", jar_conn_id="repository")
+        options = {"try_number": number, "retries_left": True, "max_tries": 2}
+        return site.start_job(tmp_path, job, task_id="joined", worker_env={"TMPDIR": str(home)}, **options)
+
+    first = start(1)
+    first.wait_for_log("begun", 120)
+    first.worker.close()
+    second = start(2)
+    second.wait_for_log("Joining the JVM of try 1", 120)
+    second.mark("failed")
+    second.wait()
+    assert repository.downloads == 2
+
+
+@pytest.mark.slow
 def test_a_wrong_checksum_or_login_runs_nothing_and_is_not_retried(site, repository, tmp_path):
     address = repository.publish("/app.jar", release(tmp_path, 1))
     for words, arguments in {
