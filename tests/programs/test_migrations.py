@@ -143,3 +143,18 @@ def test_liquibase_with_its_login_in_a_file(site, postgres, warehouse, bundle, t
     )
     assert (leaks, notes(warehouse)) == ([], "118|grün 99")
     assert "It is ***." in task.text()
+
+
+@pytest.mark.parametrize("where", ["command", "env"])
+def test_migrations_that_were_left_out_of_files_get_a_warning(module_site, flyway, bundle, where):
+    """Flyway itself succeeds, having found nothing."""
+    location = "filesystem:db/migrations"
+    changes = {'files={"db/migrations": "/flyway/sql"},': "", ', "-failOnMissingLocations=true"': ""}
+    if where == "command":
+        changes["filesystem:/flyway/sql"] = location
+    else:
+        changes[', "-locations=filesystem:/flyway/sql"'] = ""
+        changes["env={"] = f'env={{"FLYWAY_LOCATIONS": "{location}",'
+    task = start_recipe(module_site, bundle, "Flyway", changes, run_id=f"left-out-{where}").wait(300)
+    warnings = [record["event"] for record in task.records() if record.get("level") == "warning"]
+    assert any("db/migrations" in text and "`files`" in text for text in warnings), task.describe()
