@@ -35,7 +35,8 @@ class _JvmDecoratedOperator(DecoratedOperator, JvmOperator):
 
     def execute_complete(self, context: Context, event: Any = None) -> Any:
         # Again, so that the secrets among its arguments are masked in the rest of the output too.
-        self._call_function(context)
+        with self._sparing_deferred_job(context, "The function"):
+            self._call_function(context)
         return super().execute_complete(context, event)
 
     def _call_function(self, context: Context) -> None:

@@ -39,6 +39,7 @@ T = TypeVar("T")
 class _Command(NamedTuple):
     entrypoint: list[str]
     cmd: list[str]
+    working_dir: str
 
 
 def own_command(
@@ -61,7 +62,9 @@ def own_command(
     settings = config.settings
     if "image_has_shell" not in settings.model_fields_set:  # Only its layers could tell.
         settings = settings.model_copy(update={"image_has_shell": False})
-    template = merge(config.template, with_task_container(image=pinned), keep_nulls=True)
+    # Relative files then go there, so that the image's own relative paths hold. In / they could hide /bin.
+    folder = with_task_container(workingDir=command.working_dir) if command.working_dir.strip("/") else {}
+    template = merge(folder, config.template, with_task_container(image=pinned), keep_nulls=True)
     return config._replace(template=template, settings=settings), words
 
 
@@ -185,4 +188,5 @@ def _command(registry: Registry, manifest: Any) -> _Command:
     settings = described.get("config") or {}
     entrypoint = settings.get("Entrypoint") or []
     # Docker's way to drop the ENTRYPOINT of a base.
-    return _Command([] if entrypoint == [""] else entrypoint, settings.get("Cmd") or [])
+    entrypoint = [] if entrypoint == [""] else entrypoint
+    return _Command(entrypoint, settings.get("Cmd") or [], settings.get("WorkingDir") or "")

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from jvmpods_coordinator.launch.request import LaunchRequest
 
 _FAILED_DEFERRAL, _TRIGGER_TIMEOUT = "__fail__", "Trigger timeout"
+_RESUMES = ("execute_complete", _FAILED_DEFERRAL)
 
 
 class JvmOperator(BaseOperator):
@@ -148,7 +149,9 @@ class JvmOperator(BaseOperator):
         env = jinja_env or self.get_template_env()
         if content is self.file_contents:
             env = env.overlay(keep_trailing_newline=True)
-        rendered = self._render_keeping_text(content, context, env, seen_oids)
+        rendered = content
+        with self._sparing_deferred_job(context, "A template"):
+            rendered = self._render_keeping_text(content, context, env, seen_oids)
         if any(content is getattr(self, name) for name in arguments.MAY_HOLD_SECRETS):
             mask_secrets(rendered)
         if content is self.jar or content is self.classpath:
@@ -222,6 +225,19 @@ class JvmOperator(BaseOperator):
             yield execution
         finally:
             self._execution, self._signalled = None, False
+
+    @contextlib.contextmanager
+    def _sparing_deferred_job(self, context: Context, what: str) -> Iterator[None]:
+        """Such a job has had its arguments, so it must not be lost because they cannot be made again."""
+        try:
+            yield
+        except Exception as error:
+            from jvmpods.execution import has_stored_job
+
+            from_server = getattr(context.get("ti"), "_ti_context_from_server", None)
+            if getattr(from_server, "next_method", None) not in _RESUMES or not has_stored_job(context):
+                raise
+            self.log.warning("%s has failed, but the deferred job no longer needs it: %s", what, error)
 
     def _render_keeping_text(
         self, content: Any, context: Context, env: jinja2.Environment, seen_oids: set[int] | None

@@ -84,6 +84,23 @@ def test_a_password_that_was_rotated_stays_masked_also_in_a_thread_dump(site, jo
 
 
 @pytest.mark.slow
+def test_a_deferred_job_is_collected_though_its_template_can_no_longer_be_rendered(site, job):
+    site.variables["short_lived"] = "given"
+    main, given = (
+        "await(); System.out.println(args[0]);",
+        "deferrable=True, args=['{{ var.value.short_lived }}']",
+    )
+    first = job(main, given).wait()
+    del site.variables["short_lived"]
+    job.go()
+    wait_for(lambda: reasons(site) == ["OutputWaiting"], "the job to end")
+    site.airflow.api.resume(first.ti, {})
+    second = job(main, given, ti=first.ti).wait()
+    assert (second.state, second.events("task.stdout")) == ("success", ["given"]), second.describe()
+    assert job(main, given, run_id="later").wait().state == "failed"
+
+
+@pytest.mark.slow
 def test_a_job_that_logs_outlasts_a_supervisor_that_reads_nothing(site, job):
     main = 'System.out.println("begun"); await();'
     main += 'for (int n = 0; n < 50_000; n++) System.out.println("line " + n);'

@@ -10,7 +10,7 @@ from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.reasons import Diagnosis, LaunchError, Reason
 from jvmpods_coordinator.airflow.entries import configured_accesses
 from jvmpods_coordinator.launch.client import ClusterAccess, client_for
-from jvmpods_coordinator.launch.durable import StateStore, StoredTask, stored_access, stored_task
+from jvmpods_coordinator.launch.durable import StateStore, StoredTask, stored_access, stored_task, uncollected
 from jvmpods_coordinator.launch.lifetime import is_wanted
 from jvmpods_coordinator.launch.task import JvmTask
 
@@ -35,7 +35,8 @@ def stop_leftover(
             return
         deferred_with = stored_access(store)
         if task := find_running(stored, [deferred_with] if deferred_with else configured_accesses()):
-            log.info(f"Stopping the JVM of try {stored.try_number} in {task.pod}: no try will join it.")
+            jvm = f"the JVM of try {stored.try_number} in {task.pod}"
+            log.info(f"Stopping {jvm}: no try will join it.{uncollected(task.status)}")
             task.release(UNWANTED, log.warning)
     except Exception as error:  # The try's outcome stands.
         log.warning(f"Cannot look for a JVM that an earlier worker has left: {error}")

@@ -26,7 +26,10 @@ from jvmpods_link.proxy.values import Holder
 TASK_KEY = "jvmpods.task"
 _CLUSTER_KEY = "jvmpods.cluster"
 """An entry of its own, since a worker of 0.1.0 cannot open the other with a field that it does not know."""
-_TEMPLATE_HINT = " An argument that is templated with the try number or the time differs in each try."
+_TEMPLATE_HINT = (
+    " Those include `env` and `file_contents`. A rotated password changes them, and so does a template with "
+    "the try number or the time."
+)
 
 
 class StateStore(Protocol):
@@ -114,7 +117,7 @@ def join(request: LaunchRequest, client: KubeClient, this_try: Try, log: Filteri
         return None  # It is stopping, or has passed a limit. The new try waits for it to end.
     jvm = f"the JVM of try {stored.try_number} in {task.pod}"
     if why := why_not_joinable(stored, task.secret, request, this_try):
-        log.warning(f"Stopping {jvm} and starting afresh, because {why}")
+        log.warning(f"Stopping {jvm} and starting afresh, because {why}{uncollected(status)}")
         # A cleared try's worker may still be stopping it, and a release would cut off its last output.
         # If that worker has died, the operator stops it for the new JvmTask in its namespace.
         namespace = request.settings.namespace or client.namespace
@@ -151,6 +154,12 @@ def why_not_joinable(stored: StoredTask, secret: str, request: LaunchRequest, th
         if stored.digests.get(name) not in (digest(secret, part), part):
             return f"this try differs in its {name}.{_TEMPLATE_HINT if name == 'arguments' else ''}"
     return None
+
+
+def uncollected(status: TaskStatus) -> str:
+    """A sentence for whoever must judge whether a JVM that is being stopped has done its work."""
+    waiting = status.reason == Reason.OUTPUT_WAITING
+    return " It may have finished its work: its last output and any result are dropped." if waiting else ""
 
 
 def stored_task(store: StateStore) -> StoredTask | None:

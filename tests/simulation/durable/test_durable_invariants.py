@@ -53,13 +53,13 @@ def nothing(*_, **__):
     return None
 
 
-def forgets_the_beginning(self, *args, original=DurableTask.holder_changed):
-    original(self, *args)
+def forgets_the_beginning(self, *args, original=DurableTask.holder_changed, **named):
+    original(self, *args, **named)
     self._begun = False
 
 
-def ignores_a_deferral(self, unacknowledged, saved, original=DurableTask.holder_changed):
-    original(self, unacknowledged, None)
+def ignores_a_deferral(self, unacknowledged, saved, original=DurableTask.holder_changed, **named):
+    original(self, unacknowledged, None, **named)
 
 
 def ignores_a_refusal(state, *, refused=False, original=lifetime.is_wanted, **facts):
