@@ -146,6 +146,7 @@ def test_the_old_worker_is_refused_when_it_comes_back(task):
     task.check(first, second)
 
 
+@pytest.mark.slow
 def test_a_try_that_drops_a_finished_jobs_result_says_so(site, job):
     first = running(job, more="'one'")
     first.worker.close()
@@ -154,7 +155,6 @@ def test_a_try_that_drops_a_finished_jobs_result_says_so(site, job):
     assert "may have finished its work" in job.start(more="'two'", **SECOND).wait().text()
 
 
-@pytest.mark.slow
 def test_a_try_with_other_arguments_stops_the_old_jvm_and_starts_afresh(job):
     first = running(job, more="'{{ ti.try_number }}'")
     first.worker.close()
