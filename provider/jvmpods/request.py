@@ -68,7 +68,8 @@ def job_request(
         deferrable=deferrable,
     )
     words = list(map(arguments.as_text, [*(job.command or ()), *(job.args or ())]))
-    words += [f"{name}={arguments.as_text(value)}" for name, value in (job.properties or {}).items()]
+    for named in (job.properties, job.env):
+        words += [f"{name}={arguments.as_text(value)}" for name, value in (named or {}).items()]
     request.warn_of_worker_paths(words, warn)
     return request
 

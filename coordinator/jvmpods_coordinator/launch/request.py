@@ -59,7 +59,9 @@ class LaunchRequest(NamedTuple):
     def warn_of_worker_paths(self, words: Iterable[str], warn: Callable[[str], object]) -> None:
         """`words` are a job's command and arguments in their order, and its properties as `name=value`."""
         folder = self.config.dag_folder
-        warn_of_worker_paths(self.recipe, self.files, words, folder, warn, "An argument or property")
+        warn_of_worker_paths(
+            self.recipe, self.files, words, folder, warn, "An argument, property or variable"
+        )
 
     def spec(self, secret_hash: str, launch_timeout: float) -> TaskSpec:
         return TaskSpec(

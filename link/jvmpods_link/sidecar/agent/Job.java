@@ -86,7 +86,11 @@ public final class Job {
       main = null;
     }
     if (main != null && Modifier.isStatic(main.getModifiers()) && main.getReturnType() == void.class) {
-      main.setAccessible(true);
+      try {
+        main.setAccessible(true);
+      } catch (RuntimeException closed) {
+        needsNewJvm = true; // Only the java command can call a main that its module does not export.
+      }
     } else if (Double.parseDouble(System.getProperty("java.specification.version")) >= 21 && hasAnyMain(mainClass)) {
       needsNewJvm = true; // Newer Javas have further forms of main.
     } else {
