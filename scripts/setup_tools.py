@@ -28,7 +28,7 @@ PROGRAMS = [
     "shellcheck==0.11.0",
 ]
 OTHER_JDKS = {8: "openjdk=8", 11: "openjdk=11", 17: "openjdk==17.0.18", 25: "openjdk=25"}
-ON_FIRST_USE = {"gradle": ["gradle", "openjdk==21.0.10"], "postgresql": ["postgresql"]}
+ON_FIRST_USE = {"gradle": ["gradle==9.3.1", "openjdk==21.0.10"]}
 """What slow tests need. Each goes into .tools/env-NAME."""
 FROM_DEBIAN = {
     "busybox-static": ("**/bin/busybox", "busybox"),

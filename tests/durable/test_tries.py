@@ -200,7 +200,9 @@ def test_a_job_that_nobody_comes_for_is_stopped_and_its_pod_goes(site, job, opti
 
 
 @pytest.mark.slow
-def test_the_pod_of_a_worker_that_dies_just_after_the_success_goes_at_the_timeout(site):
+def test_the_pod_of_a_worker_that_dies_just_after_the_success_goes_at_the_timeout(new_site):
+    """There is no scheduler here, which would have it stopped at the Dag run's end."""
+    site = new_site(workerGraceSeconds=6, keepResultSeconds=12)
     task = site.start([steps.slow_shutdown(3)], durable=True, detach_timeout=12, **FIRST)
     wait_for(lambda: task.state == "success", "Airflow to have the success")
     task.worker.close()

@@ -124,7 +124,8 @@ class Run:
             return
         if not outcome.output_complete:
             log.warning(f"{INCOMPLETE}: the sidecar of {pod} could not read it to its end.")
-        if outcome.options_unread:
+        # One that has failed may not have got as far as its JVM.
+        if outcome.options_unread and outcome.code == 0:
             log.warning(
                 "No JVM of the command said that it had picked up `jvm_args` and `properties`, which it gets "
                 "through JAVA_TOOL_OPTIONS. Unless it only redirects stderr, they had no effect: pass them "
