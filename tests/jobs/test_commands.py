@@ -54,10 +54,16 @@ def test_one_that_cannot_start_is_named_in_the_task_log_alone(site, job):
 
 
 @pytest.mark.slow
-def test_its_own_127_is_retried_and_options_that_no_jvm_read_get_a_warning(job):
+def test_its_own_127_is_retried(job):
     task = job("command=['sh', '-c', 'absent-program'], properties={'a': 'b'}", retries_left=True).wait()
     assert (task.state, "exited with code 127" in task.text()) == ("up_for_retry", True), task.describe()
-    assert "No JVM of the command said that it had picked up" in task.text()
+    assert "picked up" not in task.text()
+
+
+@pytest.mark.slow
+def test_options_that_no_jvm_has_read_get_a_warning(job):
+    task = job("command=['true'], properties={'a': 'b'}").wait()
+    assert "No JVM of the command said that it had picked up" in task.text(), task.describe()
 
 
 @pytest.mark.slow

@@ -23,8 +23,9 @@ LIMITED = {"requests": {"cpu": "25m", "memory": "128Mi"}, "limits": {"memory": "
 
 @pytest.fixture(scope="module")
 def open_release(cluster):
-    """In a namespace that enforces no Pod Security level."""
-    with temporary_release(cluster, _VALUES) as installed:
+    """In a namespace that enforces no Pod Security level. The node's one CPU must hold two operators."""
+    smaller = {"resources": {"requests": {**_VALUES["resources"]["requests"], "cpu": "300m"}}}
+    with temporary_release(cluster, _VALUES | smaller) as installed:
         yield installed
 
 
