@@ -68,8 +68,11 @@ def probe_bundle(tmp_path_factory: pytest.TempPathFactory) -> Path:
 
 
 @pytest.fixture
-def site(shared_release: Release, supervised: Supervised, probe_bundle: Path) -> Site:
-    return Site(shared_release, supervised, probe_bundle)
+def site(shared_release: Release, supervised: Supervised, probe_bundle: Path) -> Iterator[Site]:
+    yield (site := Site(shared_release, supervised, probe_bundle))
+    # A later test would take such a pool for its own.
+    if shared_release.pools():
+        site.clear()
 
 
 @pytest.fixture(scope="module")
