@@ -75,6 +75,7 @@ class Soak:
         """A late resume and a slow API take long, but need no further task once they have a victim."""
         met = self._met()
         under_way = {kind for attempt in self._tries if not attempt.done for kind in attempt.ordeals}
+        under_way &= {"late_resume", "slow_api"}
         owed = [kind for kind, times in met.items() if not times and kind not in under_way]
         return self._faults.rounds < _ROUNDS_TO_MEET_ALL and bool(owed)
 
