@@ -150,7 +150,7 @@ def _read(
     connect: Callable[[], Registry], image: Reference, architecture: str | None
 ) -> tuple[str, _Command]:
     def key(version: str) -> str:
-        return f"image-{digest(version, architecture)}"
+        return f"image-{digest(version, architecture, _Command._fields)}"
 
     with connect() as registry:
         try:

@@ -129,7 +129,7 @@ def test_a_jvm_that_ignores_the_signal_is_killed_after_airflows_grace(site, bloc
 
 
 def test_task_timeout_logs_a_thread_dump_then_stops_the_jvm_and_runs_its_hooks(site, start):
-    task = start([steps.shutdown_hook("hook ran"), steps.block()], task_timeout=3)
+    task = start([steps.shutdown_hook("hook ran"), steps.block()], task_timeout=6)
     assert_failed(task, "TaskTimeout", "hook ran", retried=True)
     assert task.text().index("jvmpods.probe.Faults.block(") < task.text().index("hook ran")
     wait_for(lambda: not site.pods_of(task), "the pod to go")
