@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from jvmpods_api.pod.paths import is_under
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.config.documents import reason_for
 
@@ -73,10 +74,6 @@ def for_pod(name: str) -> str:
 
 def for_worker(text: str) -> str:
     return os.fsdecode(text.encode(errors="surrogateescape"))
-
-
-def is_under(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
 
 
 def check_limits(count: int, size: int, last: str) -> None:

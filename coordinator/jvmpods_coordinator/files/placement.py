@@ -11,6 +11,7 @@ from posixpath import basename, dirname, isabs, join, normpath
 from typing import NamedTuple
 
 from jvmpods_api.models import MAX_CONTENT_PATHS, MAX_TREES
+from jvmpods_api.pod.paths import is_under, normalized
 from jvmpods_api.pod.template import RESERVED_FOLDER, is_reserved_path, task_container
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.config import bundle_file
@@ -26,7 +27,6 @@ from jvmpods_coordinator.files.listing import (
     for_pod,
     for_worker,
     invalid,
-    is_under,
     shown,
     two_for_one,
 )
@@ -110,7 +110,7 @@ def _expand(
     entry: str, destination: str, source: _Source, base: str, *, is_map: bool
 ) -> Iterator[tuple[str, str]]:
     """Yield the worker's paths that an entry stands for, each with its path in the pod."""
-    path = _plain(join(source.folder, for_worker(entry)))
+    path = normalized(join(source.folder, for_worker(entry)))
     if not (isabs(entry) or is_under(path, str(source.inside))):
         raise invalid(
             f"{entry} of `files` leads outside the bundle {source.inside}. Put it in the bundle, or give its "
@@ -118,7 +118,7 @@ def _expand(
         )
     start, pattern = ("", []) if os.path.lexists(path) else split_glob(normpath(for_worker(entry)))
     if pattern:
-        path = _plain(join(source.folder, start))
+        path = normalized(join(source.folder, start))
         destination = destination if is_map else "/".join(destination.split("/")[: -len(pattern)])
         destination = destination or ("/" if isabs(entry) else ".")
     try:
@@ -150,7 +150,7 @@ def _missing(entry: str, source: _Source, error: OSError) -> LaunchError:
 
 
 def _in_pod(path: str, base: str, what: str) -> str:
-    absolute = _plain(join(base, path))
+    absolute = normalized(join(base, path))
     if isabs(path) or not is_under(base, WORK_DIR):
         return _usable(absolute, what)
     if not is_under(absolute, WORK_DIR):
@@ -160,14 +160,9 @@ def _in_pod(path: str, base: str, what: str) -> str:
 
 def _usable(path: str, what: str) -> str:
     """`build_pod` refuses the other paths of ours, but cannot tell a user's from ours in this folder."""
-    if is_reserved_path(path := _plain(path)):
+    if is_reserved_path(path := normalized(path)):
         raise invalid(f"{what} cannot use {path} in the pod: jvmpods owns {RESERVED_FOLDER}. Choose another.")
     return path
-
-
-def _plain(path: str) -> str:
-    """`normpath` keeps two slashes at the start."""
-    return f"/{normpath(path).lstrip('/')}"
 
 
 def _pack(members: Mapping[str, Member], roots: list[str], base: str) -> list[Packed]:
@@ -202,7 +197,7 @@ def _check_contents(files: PodFiles, named: Mapping[str, str], base: str) -> Non
         raise invalid(
             f"`file_contents` has {count:,} files, and the limit is {MAX_CONTENT_PATHS}. Use `files`."
         )
-    taken = {_plain(join(base, path)): f"{entry} of `files`" for path, entry in named.items()}
+    taken = {normalized(join(base, path)): f"{entry} of `files`" for path, entry in named.items()}
     ours = "a text of `file_contents`"
     for path in files.content_paths:
         entry = files.find(path)

@@ -14,9 +14,13 @@ from jvmpods_link.protocol.constants import RUN_DIR
 _LONGEST_ARGUMENT = 128 * 1024 - 1
 
 
+def shell_command(recipe: PodRecipe) -> list[str]:
+    return ["/bin/sh"] if recipe.image_has_shell else [f"{RUN_DIR}/busybox", "sh"]
+
+
 def entrypoint_command(recipe: PodRecipe) -> list[str]:
-    shell = ["/bin/sh"] if recipe.image_has_shell else [f"{RUN_DIR}/busybox", "sh"]
-    return [*shell, "-c", _script(), "entrypoint", RUN_DIR, str(recipe.termination_grace_seconds)]
+    grace = str(recipe.termination_grace_seconds)
+    return [*shell_command(recipe), "-c", _script(), "entrypoint", RUN_DIR, grace]
 
 
 def java_command(recipe: PodRecipe) -> list[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from jvmpods_api.models import GROUP, Json, PodRecipe
 from jvmpods_api.names import SIDECAR_CONTAINER, TASK_CONTAINER
 from jvmpods_api.pod.merge import LIST_KEYS
+from jvmpods_api.pod.paths import is_under, normalized
 
 RESERVED_PREFIX = "jvmpods-"
 RESERVED_FOLDER = "/jvmpods"
@@ -147,4 +147,4 @@ def is_reserved_container(name: str) -> bool:
 
 
 def is_reserved_path(path: str) -> bool:
-    return f"/{posixpath.normpath(path).lstrip('/')}/".startswith(f"{RESERVED_FOLDER}/")
+    return is_under(normalized(path), RESERVED_FOLDER)

@@ -6,11 +6,12 @@ A path lies in the emptyDir that covers it, if there is one, and otherwise gets 
 from __future__ import annotations
 
 import json
-import posixpath
 from collections import Counter
 
 from jvmpods_api import names
 from jvmpods_api.models import Json, PodRecipe
+from jvmpods_api.pod.command import shell_command
+from jvmpods_api.pod.paths import is_under, normalized
 from jvmpods_api.pod.template import (
     RESERVED_FOLDER,
     RESERVED_PREFIX,
@@ -96,11 +97,11 @@ def _holders(recipe: PodRecipe, pod: Json) -> dict[str, Json]:
     # A folder sorts before all that is in it.
     for index, path in enumerate(sorted(folders | files)):
         if is_reserved_path(path):
-            holders[path] = _WORK if _is_within(path, WORK_DIR) else _SENT
+            holders[path] = _WORK if is_under(path, WORK_DIR) else _SENT
             continue
-        for inner in (other for other in mounts if other != path and _is_within(other, path)):
+        for inner in (other for other in mounts if other != path and is_under(other, path)):
             raise _refusal(path, f"the pod has a mount inside it, at {inner}. Move one of the two")
-        outer = mounts.get(max((top for top in mounts if _is_within(path, top)), key=len, default=""))
+        outer = mounts.get(max((top for top in mounts if is_under(path, top)), key=len, default=""))
         if outer and _can_hold(outer, volumes.get(outer.get("name"), {}), path, is_file=path in files):
             holders[path] = outer
         elif path in files:
@@ -134,11 +135,11 @@ def _check_paths(recipe: PodRecipe, folders: set[str], files: set[str]) -> None:
             raise _refusal(repr(path), "write an absolute path with no empty part, dots or NUL")
         if any(len(part.encode()) > _LONGEST_NAME for part in parts):
             raise _refusal(path, f"a name may have at most {_LONGEST_NAME} bytes")
-        if path == "/" or any(_is_within(path, folder) for folder in _KERNEL_FOLDERS):
+        if path == "/" or any(is_under(path, folder) for folder in _KERNEL_FOLDERS):
             raise _refusal(path, "the container needs what is there. Choose another folder")
         allowed = [WORK_DIR] if path in recipe.content_paths else [WORK_DIR, SENT_JARS_DIR]
         if is_reserved_path(path) and not any(
-            _is_within(path, top) and (path != top or path not in files) for top in allowed
+            is_under(path, top) and (path != top or path not in files) for top in allowed
         ):
             raise _refusal(path, f"jvmpods owns {RESERVED_FOLDER}. Use a relative path, or another folder")
         needed = ["/".join(["", *parts[:depth]]) for depth in range(1, len(parts) + (path in folders))]
@@ -152,7 +153,6 @@ def _file_maker(recipe: PodRecipe, task: Json, common: Json, files: list[str]) -
         key: (task.get("securityContext") or {}).get(key)
         for key in ("runAsUser", "runAsGroup", "runAsNonRoot")
     }
-    shell = ["/bin/sh"] if recipe.image_has_shell else [f"{RUN_DIR}/busybox", "sh"]
     return {
         **common,
         "name": names.FILES_CONTAINER,
@@ -160,7 +160,7 @@ def _file_maker(recipe: PodRecipe, task: Json, common: Json, files: list[str]) -
         "imagePullPolicy": task.get("imagePullPolicy"),
         "securityContext": {**common["securityContext"], **identity},
         "workingDir": _SINGLE_FILES["mountPath"],
-        "command": [*shell, "-c", 'for file; do : >"$file"; done', "sh", *files],
+        "command": [*shell_command(recipe), "-c", 'for file; do : >"$file"; done', "sh", *files],
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [_SINGLE_FILES, {"name": "jvmpods-run", "mountPath": RUN_DIR, "readOnly": True}],
     }
@@ -172,11 +172,7 @@ def _sidecar_view(mount: Json, index: int) -> Json:
 
 
 def _path_of(mount: Json) -> str:
-    return f"/{posixpath.normpath(mount['mountPath']).lstrip('/')}"
-
-
-def _is_within(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+    return normalized(mount["mountPath"])
 
 
 def _refusal(path: str, why: str) -> TemplateError:
