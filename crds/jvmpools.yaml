@@ -196,6 +196,13 @@ spec:
                     type: string
                     description: The absolute path of the folder in which the program starts, if that is not the
                       container's.
+                  expandsVariables:
+                    type: boolean
+                    description: Set if $(NAME) in what the worker sends is expanded, as in a container's.
+                  sparkDriver:
+                    type: boolean
+                    description: Set if the job creates executor pods, which needs a namespace whose policy has
+                      spark.
                   imageHasShell:
                     default: true
                     type: boolean

@@ -195,6 +195,13 @@ spec:
                     type: string
                     description: The absolute path of the folder in which the program starts, if that is not the
                       container's.
+                  expandsVariables:
+                    type: boolean
+                    description: Set if $(NAME) in what the worker sends is expanded, as in a container's.
+                  sparkDriver:
+                    type: boolean
+                    description: Set if the job creates executor pods, which needs a namespace whose policy has
+                      spark.
                   imageHasShell:
                     default: true
                     type: boolean
@@ -277,6 +284,26 @@ spec:
                 description: Whether a later worker may join the JVM. Each worker tells the sidecar how long to
                   wait for one.
                 type: boolean
+              podMetadata:
+                properties:
+                  labels:
+                    type: object
+                    additionalProperties:
+                      type: string
+                  annotations:
+                    type: object
+                    additionalProperties:
+                      type: string
+                type: object
+                description: What the pod gains with this task. It is no part of the recipe, and so splits no pool.
+              keepPod:
+                enum:
+                - Always
+                - OnFailure
+                - Never
+                type: string
+                description: Whether the pod stays after the task. Unset, a failed one stays if it has something
+                  to inspect.
               launchTimeoutSeconds:
                 default: 300
                 maximum: 31622400
@@ -333,6 +360,9 @@ spec:
                 type: string
               node:
                 type: string
+              imageId:
+                type: string
+                description: The image of the task's container, with its digest, once the kubelet has reported it.
               start:
                 enum:
                 - Warm

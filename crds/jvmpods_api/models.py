@@ -117,6 +117,10 @@ class PodRecipe(SpecModel):
     """The absolute paths of the files whose text a job's worker sends."""
     working_dir: str | None = None
     """The absolute path of the folder in which the program starts, if that is not the container's."""
+    expands_variables: bool | None = None
+    """Set if $(NAME) in what the worker sends is expanded, as in a container's."""
+    spark_driver: bool | None = None
+    """Set if the job creates executor pods, which needs a namespace whose policy has spark."""
     image_has_shell: bool = True
     preload: bool = True
     """Whether a pool's JVMs load the SDK's classes while they boot."""
@@ -196,6 +200,17 @@ class PoolRequest(SpecModel):
     """Shared by the pools that succeed each other as JARs and settings change."""
 
 
+class PodMetadata(SpecModel):
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class KeepPod(StrEnum):
+    ALWAYS = "Always"
+    ON_FAILURE = "OnFailure"
+    NEVER = "Never"
+
+
 class TaskSpec(SpecModel):
     protocol: int
     """The version of the link protocol that the worker speaks."""
@@ -208,6 +223,10 @@ class TaskSpec(SpecModel):
     warm: PoolRequest | None = None
     durable: bool = False
     """Whether a later worker may join the JVM. Each worker tells the sidecar how long to wait for one."""
+    pod_metadata: PodMetadata | None = None
+    """What the pod gains with this task. It is no part of the recipe, and so splits no pool."""
+    keep_pod: KeepPod | None = None
+    """Whether the pod stays after the task. Unset, a failed one stays if it has something to inspect."""
     launch_timeout_seconds: Seconds = 300
     ttl_seconds_after_finished: Seconds = 3600
     """How long a failed JvmTask stays. One that succeeds is deleted at once."""
@@ -262,6 +281,8 @@ class TaskStatus(Model):
     """Of the pod that has the task, or is to get it."""
     pod_uid: str | None = None
     node: str | None = None
+    image_id: str | None = None
+    """The image of the task's container, with its digest, once the kubelet has reported it."""
     start: Start | None = None
     pods_lost: int = 0
     """Pods that went away before they had the task, and were replaced."""

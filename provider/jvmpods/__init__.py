@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jvmpods.operators import JvmOperator
 
 __all__ = ["JvmOperator"]
+_MODULES = {"JvmOperator": "operators", "JvmPodOperator": "pod_operator", "SparkOperator": "spark"}
 
 
 def __getattr__(name: str) -> Any:
     # On demand, since Airflow imports this package while it is itself being imported.
-    if name in __all__:
-        from jvmpods import operators
-
-        return getattr(operators, name)
+    if name in _MODULES:
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -90,7 +90,7 @@ class Execution:
             )
             given = job_input(job, program)
             # The context differs from try to try, and so is no part of what a later try must match to join.
-            encoded, identity = with_context(given, self._context).encode(), given.encode()
+            encoded, identity = with_context(given, self._context, job).encode(), given.encode()
             request = job_request(job, program, Purpose.TASK, log.warning, instance, deferrable=defers)
             log_size(request, log, given.env)
             this_try = None

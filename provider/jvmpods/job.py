@@ -2,9 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+
+
+class ClusterChoice(NamedTuple):
+    """A task's own word on its cluster. What it leaves open is the coordinator's."""
+
+    conn_id: str | None = None
+    conn_is_optional: bool = False
+    """A connection that does not exist then names no cluster."""
+    in_cluster: bool | None = None
+    config_file: str | None = None
+    context: str | None = None
 
 
 class Job(NamedTuple):
@@ -29,3 +40,19 @@ class Job(NamedTuple):
     deferrable: bool | None
     skip_on_exit_code: Container[int] | None
     do_xcom_push: bool
+    cluster: ClusterChoice = ClusterChoice()
+    fail_on_exit_code: Container[int] | None = None
+    logging_interval: float | None = 300
+    """Seconds between the resumes that log a deferred job's new output. With None there are none."""
+    links: Any = None
+    expands_variables: bool = False
+    """Whether `$(NAME)` and `$$` in `command`, `args` and `env` mean what they do in a container's."""
+    try_env: Mapping[str, str] = {}
+    """Variables of a command that differ from try to try, and so do not keep a later one from joining."""
+    pod_metadata: Mapping[str, Mapping[str, str]] = {}
+    """The `labels` and `annotations` that the pod gains with its task. They split no pool."""
+    keep_pod: str | None = None
+    """One of `KeepPod`."""
+    container_logs: Sequence[str] = ()
+    """The pod's other containers, of either kind, whose output goes to the task log."""
+    spark_driver: bool = False

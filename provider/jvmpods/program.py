@@ -44,7 +44,12 @@ def find_program(
         pinned, words = own_command(config, args or None, job.registry_conn_id, log)
         program = Program(pinned, _NO_JARS, words, [])
     _warn_of_unused(job, program, warn)
-    java = program.java._replace(working_dir=job.working_dir, content_paths=tuple(job.file_contents or ()))
+    java = program.java._replace(
+        spark_driver=job.spark_driver,
+        expands_variables=job.expands_variables,
+        working_dir=job.working_dir,
+        content_paths=tuple(job.file_contents or ()),
+    )
     return program._replace(java=java)
 
 

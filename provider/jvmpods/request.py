@@ -12,7 +12,8 @@ from airflow.sdk.execution_time.context import context_to_airflow_vars
 from jvmpods import arguments
 from jvmpods.job import Job
 from jvmpods.program import Program
-from jvmpods_api.models import Instance, Purpose
+from jvmpods_api.models import Instance, KeepPod, PodMetadata, Purpose
+from jvmpods_api.pod.build import literal
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.airflow.entries import find_entry
 from jvmpods_coordinator.airflow.installation import installation_id
@@ -71,7 +72,10 @@ def job_request(
     for named in (job.properties, job.env):
         words += [f"{name}={arguments.as_text(value)}" for name, value in (named or {}).items()]
     request.warn_of_worker_paths(words, warn)
-    return request
+    return request._replace(
+        pod_metadata=PodMetadata.model_validate(job.pod_metadata) if job.pod_metadata else None,
+        keep_pod=KeepPod(job.keep_pod) if job.keep_pod else None,
+    )
 
 
 def check_rendered(job: Job) -> None:
@@ -89,8 +93,11 @@ def job_input(job: Job, program: Program) -> JobInput:
     return JobInput(program.args, properties, env, program.command, list(contents.values()))
 
 
-def with_context(given: JobInput, context: Mapping[str, Any]) -> JobInput:
+def with_context(given: JobInput, context: Mapping[str, Any], job: Job) -> JobInput:
     """Variables would cost a `main` its booted JVM, so that gets properties."""
     if given.command:
-        return given._replace(env={**context_to_airflow_vars(context, in_env_var_format=True), **given.env})
+        added = {**context_to_airflow_vars(context, in_env_var_format=True), **job.try_env}
+        if job.expands_variables:
+            added = {name: literal(value) for name, value in added.items()}
+        return given._replace(env={**added, **given.env})
     return given._replace(properties={**context_to_airflow_vars(context), **given.properties})

@@ -24,6 +24,7 @@ SETTINGS = {
     "wrapperWords": 0,
     "runsJar": False,
     "runsCommand": False,
+    "expandsVariables": False,
     "hardened": True,
     "workingDir": None,
     "files": {},

@@ -38,6 +38,8 @@ class JavaCommand(NamedTuple):
     """As the user gave it."""
     content_paths: tuple[str, ...] = ()
     """The keys of `file_contents`, as the user gave them."""
+    expands_variables: bool = False
+    spark_driver: bool = False
 
 
 class Fetched(NamedTuple):

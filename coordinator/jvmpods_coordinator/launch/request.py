@@ -5,7 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from jvmpods_api.models import Instance, JobKind, PodRecipe, PoolRequest, Purpose, TaskSpec, digest
+from jvmpods_api.models import (
+    Instance,
+    JobKind,
+    KeepPod,
+    PodMetadata,
+    PodRecipe,
+    PoolRequest,
+    Purpose,
+    TaskSpec,
+    digest,
+)
 from jvmpods_api.pod.build import PodSettings, build_pod
 from jvmpods_api.pod.merge import merge
 from jvmpods_api.pod.template import TemplateError, task_container, with_task_container
@@ -41,6 +51,8 @@ class LaunchRequest(NamedTuple):
     warm: PoolRequest | None = None
     deferrable: bool = False
     files: PodFiles = _NO_FILES
+    pod_metadata: PodMetadata | None = None
+    keep_pod: KeepPod | None = None
 
     @property
     def settings(self) -> PodKwargs:
@@ -72,6 +84,8 @@ class LaunchRequest(NamedTuple):
             instance=self.instance,
             warm=self.warm,
             durable=self.durable,
+            pod_metadata=self.pod_metadata,
+            keep_pod=self.keep_pod,
             launch_timeout_seconds=round(launch_timeout, 1),
             # The others report their own failures, and a parse comes again every 30 s.
             ttl_seconds_after_finished=self.settings.failed_pod_ttl if self.purpose is Purpose.TASK else 0,
@@ -165,6 +179,8 @@ def build_recipe(
         trees=[each.tree for each in files.packed],
         content_paths=list(files.content_paths),
         working_dir=None if files.working_dir == container.get("workingDir") else files.working_dir,
+        expands_variables=command.expands_variables or None,
+        spark_driver=command.spark_driver or None,
         image_has_shell=settings.image_has_shell,
         preload=settings.warm_preload,
         class_archive=None if settings.class_archive else False,

@@ -263,6 +263,7 @@ def _sidecar_settings(
         "wrapperWords": len(recipe.entrypoint),
         "runsJar": recipe.job is JobKind.JAR,
         "runsCommand": recipe.job is JobKind.COMMAND,
+        "expandsVariables": bool(recipe.expands_variables),
         "hardened": hardened,
         "workingDir": recipe.working_dir,
         "files": trees_for_sidecar(recipe, pod),

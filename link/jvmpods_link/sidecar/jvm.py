@@ -195,8 +195,11 @@ class Jvm:
     async def _run_command(self, recipe: Recipe, own_env: dict[str, str]) -> int:
         from jvmpods_link.sidecar.command_run import prepare_command
         from jvmpods_link.sidecar.program import CannotStart
+        from jvmpods_link.sidecar.variables import expanded
 
         job, hardened = await self._await_job(), self._settings["hardened"]
+        if self._settings["expandsVariables"]:
+            job = expanded(job, own_env)
         try:
             command = await prepare_command(self._container, recipe, own_env, job, hardened=hardened)
         except CannotStart as error:

@@ -15,6 +15,7 @@ class Settings(TypedDict):
     """How many of the task container's arguments come before java: those of the kwarg `entrypoint`."""
     runsJar: bool
     runsCommand: bool
+    expandsVariables: bool
     hardened: bool
     """False for a command that has its image's own user and writable root."""
     workingDir: str | None
