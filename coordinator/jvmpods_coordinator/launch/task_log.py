@@ -54,6 +54,10 @@ class TaskLog:
     def end_of_stderr(self) -> str:
         return "\n".join(self._stderr)
 
+    def failure_excerpt(self) -> str:
+        """What the output says of why the job has failed. It is masked, and may be empty."""
+        return self.end_of_stderr
+
     @property
     def line_is_cut(self) -> bool:
         """Whether a part of an unfinished line has been logged."""
