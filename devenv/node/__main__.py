@@ -16,6 +16,7 @@ from devenv.node.client import Client
 from devenv.node.control_server import ControlServer
 from devenv.node.controls import SOCKET_NAME
 from devenv.node.images import image_table
+from devenv.node.kubelet_api import serve_logs
 from devenv.node.pod import Pod
 from devenv.node.registration import NODE_NAME, keep_alive, register
 from devenv.node.services import Services
@@ -26,6 +27,7 @@ class Node:
     def __init__(self, kubeconfig: Path, folder: Path, logs: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         client = Client(kubeconfig)
+        self._kubeconfig = kubeconfig
         self._pods: dict[str, Pod] = {}
         self._shared = Surroundings(client, image_table(), Services(client.port, self._ready), folder, logs)
 
@@ -34,11 +36,12 @@ class Node:
         # Handling these also keeps containers from inheriting them as ignored, as under nohup.
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
             asyncio.get_running_loop().add_signal_handler(number, self._exit)
-        await register(client)
+        port = await serve_logs(self._kubeconfig, self._pods)
+        await register(client, port)
         controls = ControlServer(self._shared, self._pods, self._restart)
         await asyncio.start_unix_server(controls.serve, self._shared.folder / SOCKET_NAME)
         await asyncio.gather(
-            keep_alive(client),
+            keep_alive(client, port),
             client.follow("services", services.changed, services.gone),
             client.follow("configmaps", self._source_changed, self._source_changed),
             client.follow("secrets", self._source_changed, self._source_changed),

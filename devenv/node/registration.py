@@ -17,7 +17,7 @@ CAPACITY = {"pods": "1200", "cpu": "2000", "memory": "4Ti", "ephemeral-storage":
 _LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 
 
-async def register(client: Client) -> None:
+async def register(client: Client, port: int) -> None:
     labels = {
         "kubernetes.io/hostname": NODE_NAME,
         "kubernetes.io/os": "linux",
@@ -28,6 +28,7 @@ async def register(client: Client) -> None:
         "capacity": CAPACITY,
         "allocatable": CAPACITY,
         "addresses": [{"type": "InternalIP", "address": NODE_IP}],
+        "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
         "conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady", **times}],
     }
     lease = {"holderIdentity": NODE_NAME, "leaseDurationSeconds": 40}
@@ -39,7 +40,7 @@ async def register(client: Client) -> None:
     await client.request("PATCH", f"/api/v1/nodes/{NODE_NAME}", {"spec": {"taints": None}})
 
 
-async def keep_alive(client: Client) -> None:
+async def keep_alive(client: Client, port: int) -> None:
     while True:
         renewal = {"spec": {"renewTime": now().replace("Z", ".000000Z")}}
         await client.request("PATCH", f"{_LEASES}/{NODE_NAME}", renewal)
@@ -47,4 +48,4 @@ async def keep_alive(client: Client) -> None:
         # A suspended laptop misses renewals, and the controller then marks the node as unknown.
         node = await client.request("GET", f"/api/v1/nodes/{NODE_NAME}")
         if not any(c["type"] == "Ready" and c["status"] == "True" for c in node["status"]["conditions"]):
-            await register(client)
+            await register(client, port)
