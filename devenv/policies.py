@@ -9,7 +9,8 @@ from devenv.jvm_tasks import manifest
 from jvmpods_api.models import PodRecipe
 from jvmpods_api.pod.build import PodSettings
 from jvmpods_api.pod.merge import merge
-from jvmpods_operator.settings import Policy, Settings
+from jvmpods_api.policy.model import Policy
+from jvmpods_operator.settings import Settings
 
 HOME, TEAM = "ops", "team"
 

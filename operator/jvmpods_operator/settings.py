@@ -12,61 +12,9 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from jvmpods_api.kube.quantity import parse_quantity
 from jvmpods_api.models import SpecModel
 from jvmpods_api.pod.build import PodSettings
+from jvmpods_api.policy.model import Policy
 
 Bytes = Annotated[int, BeforeValidator(lambda value: int(parse_quantity(str(value))))]
-
-
-def _quantity(value: object) -> str:
-    parse_quantity(str(value))
-    return str(value)
-
-
-Quantity = Annotated[str, BeforeValidator(_quantity)]
-
-
-class Policy(SpecModel):
-    """What the pods of one namespace may use. Names are globs."""
-
-    images: list[str] = ["*"]
-    max_resources: dict[str, Quantity] = {}
-    """The most that one pod may ask for, with all its containers."""
-    service_accounts: list[str] = ["default"]
-    secrets: list[str] = []
-    claims: list[str] = []
-    volume_types: list[str] = [
-        "configMap",
-        "downwardAPI",
-        "emptyDir",
-        "ephemeral",
-        "image",
-        "persistentVolumeClaim",
-        "projected",
-        "secret",
-    ]
-    pod_security: Literal["baseline", "restricted"] = "baseline"
-    host_access: bool = False
-    """With `privileged`, the exceptions to `baseline`."""
-    privileged: bool = False
-
-    @field_validator("max_resources", mode="before")
-    @classmethod
-    def _without_nulls(cls, given: object) -> object:
-        """Null is how Helm's users remove a key."""
-        return (
-            {key: value for key, value in given.items() if value is not None}
-            if isinstance(given, dict)
-            else given
-        )
-
-    @property
-    def restricted(self) -> bool:
-        return self.pod_security == "restricted"
-
-    @model_validator(mode="after")
-    def _restricted_has_no_exceptions(self) -> Policy:
-        if self.restricted and (self.host_access or self.privileged):
-            raise ValueError("podSecurity: restricted allows neither hostAccess nor privileged")
-        return self
 
 
 class TokenSettings(SpecModel):
@@ -119,6 +67,12 @@ class Settings(BaseSettings):
     def _tell_pods_of_policies(self) -> Settings:
         restricted = sorted(name for name, policy in self.namespaces.items() if policy.restricted)
         self.pods = self.pods.model_copy(update={"restricted_namespaces": restricted or None})
+        return self
+
+    @model_validator(mode="after")
+    def _no_spark_at_home(self) -> Settings:
+        if (home := self.namespaces.get(self.namespace)) and home.spark:
+            raise ValueError("spark cannot be set in the operator's own namespace")
         return self
 
     @property

@@ -14,9 +14,10 @@ from devenv.release import CHART
 from jvmpods_api import __version__
 from jvmpods_api.pod.build import PodSettings
 from jvmpods_api.pod.template import TemplateError, check_template
+from jvmpods_api.policy.model import Policy
 from jvmpods_api.reasons import Reason
 from jvmpods_operator.observability import metrics
-from jvmpods_operator.settings import Policy, Settings, TokenSettings
+from jvmpods_operator.settings import Settings, TokenSettings
 from tests.chart.rendering import EVERYTHING, NAMESPACE, Refused, of_kind, render, settings_of, template, the
 
 RESTRICTED = {"podSecurity": "restricted"}

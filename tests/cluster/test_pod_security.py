@@ -6,7 +6,7 @@ from devenv.cluster.api import ApiError
 from devenv.policies import HOME, apparmor, recipe, settings, spec, task, volume
 from jvmpods_api.pod.build import PodSettings, build_pod
 from jvmpods_api.pod.merge import merge
-from jvmpods_operator.plan import pod_security
+from jvmpods_api.policy import pod_security
 from jvmpods_operator.plan.policy import check_pod
 
 LOCAL = {"type": "Localhost", "localhostProfile": "mine"}

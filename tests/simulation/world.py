@@ -12,7 +12,8 @@ from structlog.testing import capture_logs
 from devenv.jvm_tasks import manifest
 from jvmpods_api import names
 from jvmpods_api.models import Json
-from jvmpods_operator.settings import Policy, Settings
+from jvmpods_api.policy.model import Policy
+from jvmpods_operator.settings import Settings
 from tests.simulation import faults
 from tests.simulation.api_server import ApiServer, Key
 from tests.simulation.clock import SimulatedLoop, monotonic

@@ -8,9 +8,9 @@ from devenv.policies import HOME, TEAM, apparmor, recipe, settings, spec, task, 
 from jvmpods_api.pod.build import PodSettings, build_pod
 from jvmpods_api.pod.merge import merge
 from jvmpods_api.pod.template import MAX_NESTING, TemplateError, check_nesting, containers
+from jvmpods_api.policy.pod_security import effective_context
 from jvmpods_api.reasons import Reason
 from jvmpods_link.protocol.constants import TOKEN_AUDIENCE
-from jvmpods_operator.plan.pod_security import effective_context
 from jvmpods_operator.plan.policy import check_recipe
 
 ANYTHING = {
@@ -84,17 +84,17 @@ def test_our_own_parts_pass_the_narrowest_policy():
 )
 def test_a_refusal_names_the_value_that_allows_it(given, field):
     options = {"pods": PodSettings(pull_secrets=["registry"]), "claims": ["jars-*"]}
-    assert verdict(given, **options).endswith(f"value policy.{field}.")
-    assert verdict(given, TEAM, **options).endswith(f"value taskNamespaces.team.{field}.")
+    assert f"policy.{field}=" in verdict(given, **options)
+    assert f"taskNamespaces.team.{field}=" in verdict(given, TEAM, **options)
     assert verdict(given, **ANYTHING) is None
 
 
 def test_under_restricted_a_refusal_names_that_value_too():
     root, host = recipe(task(securityContext={"runAsUser": 0})), recipe(spec(hostIPC=True))
     assert verdict(root) is None
-    assert verdict(root, pod_security="restricted").endswith("value policy.podSecurity to baseline.")
+    assert verdict(root, pod_security="restricted").endswith("""'policy.podSecurity="baseline"'""")
     assert verdict(host, pod_security="restricted").endswith(
-        "hostAccess, and policy.podSecurity to baseline."
+        """policy.hostAccess=true --set-json 'policy.podSecurity="baseline"'"""
     )
     with pytest.raises(ValueError, match="allows neither"):
         settings(pod_security="restricted", privileged=True)
@@ -115,7 +115,7 @@ def test_a_user_namespace_relaxes_what_it_does_since_kubernetes_1_35():
     ids=["template", "jar_volumes", "copy"],
 )
 def test_a_claim_is_refused_by_default_and_passes_once_it_is_added(given):
-    assert verdict(given).endswith("add data to the jvmpods chart's value policy.claims.")
+    assert verdict(given).endswith("""--set-json 'policy.claims=["data"]'""")
     assert verdict(given, claims=["data"]) is None
 
 

@@ -72,5 +72,5 @@ def test_a_limit_that_is_no_quantity_is_refused():
 
 def test_a_tag_admits_no_digest_and_the_cure_outlasts_the_next_push():
     pinned = recipe(task(image=f"team/orders:1.4@sha256:{'a' * 64}"))
-    assert "add team/orders:1.4@* to" in verdict(pinned, images=["team/orders:1.4"])
+    assert '["team/orders:1.4","team/orders:1.4@*"]' in verdict(pinned, images=["team/orders:1.4"])
     assert [verdict(pinned, images=[pattern]) for pattern in ("team/orders:1.4@*", "team/*")] == [None, None]

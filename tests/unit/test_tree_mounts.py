@@ -11,9 +11,9 @@ from jvmpods_api.pod.archive_pod import build_archive_pod
 from jvmpods_api.pod.build import PodSettings, build_pod
 from jvmpods_api.pod.merge import merge
 from jvmpods_api.pod.template import containers, task_container
+from jvmpods_api.policy.pod_security import effective_context
 from jvmpods_api.reasons import Reason
 from jvmpods_operator.plan.class_archive import can_have_archive
-from jvmpods_operator.plan.pod_security import effective_context
 from jvmpods_operator.plan.policy import check_recipe
 
 

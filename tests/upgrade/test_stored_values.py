@@ -6,7 +6,8 @@ import yaml
 
 from devenv.release import CHART
 from devenv.tools import ROOT
-from jvmpods_operator.settings import Policy, TokenSettings
+from jvmpods_api.policy.model import Policy
+from jvmpods_operator.settings import TokenSettings
 from tests.chart.rendering import NAMESPACE, render, settings_of
 
 

@@ -13,20 +13,19 @@ _UNBOUNDED_WITHOUT_A_LIMIT = ("cpu", "memory", "ephemeral-storage")
 """Of any other resource, such as a GPU, a container that names none gets none."""
 
 
-def excess(pod: Json, resource: str, most: str) -> Iterator[str]:
+def without_a_limit(pod: Json, resource: str) -> Iterator[str]:
+    """The names of the containers that could take any amount."""
     if resource in _UNBOUNDED_WITHOUT_A_LIMIT:
         for container in containers(pod):
             # To the kubelet a limit of 0 is none. Our own containers have the sizes that the chart gives.
             if not (is_reserved_container(container["name"]) or _amount(container, "limits", resource)):
-                yield (
-                    f"a container ({container['name']}) without a limit of {resource}, since a pod may have "
-                    f"at most {most}. Give it resources.limits.{resource}"
-                )
-    if (total := _total(pod["spec"], resource)) > parse_quantity(most):
-        yield (
-            f"{_shown(total)} of {resource}: the most is {most} for all containers, with our sidecar. Lower "
-            "`resources` or `oom_retry_memory`"
-        )
+                yield container["name"]
+
+
+def excess(pod: Json, resource: str, most: str) -> str | None:
+    """What the pod takes, if that is more than the most."""
+    total = _total(pod["spec"], resource)
+    return _shown(total) if total > parse_quantity(most) else None
 
 
 def _total(spec: Json, resource: str) -> Decimal:
