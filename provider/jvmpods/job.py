@@ -1,8 +1,8 @@
-"""What a `JvmOperator` is to run, as a value, so that nothing below the operator needs its class."""
+"""What one of our operators is to run, as a value, so that nothing below the operator needs its class."""
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,3 +56,9 @@ class Job(NamedTuple):
     container_logs: Sequence[str] = ()
     """The pod's other containers, of either kind, whose output goes to the task log."""
     spark_driver: bool = False
+    as_written: bool = False
+    """Whether the pod is the operator's alone: no other layer of kwargs, default request or heap applies."""
+    name_hint: str | None = None
+    """What the names of its JvmTask and a cold pod begin with, instead of the task's id."""
+    format_output: Callable[[str], str | None] | None = None
+    """Makes the text of a record from the job's masked output. With None from it, the output is not shown."""
