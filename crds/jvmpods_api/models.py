@@ -229,7 +229,7 @@ class TaskSpec(SpecModel):
     """Whether the pod stays after the task. Unset, a failed one stays if it has something to inspect."""
     launch_timeout_seconds: Seconds = 300
     ttl_seconds_after_finished: Seconds = 3600
-    """How long a failed JvmTask stays. One that succeeds is deleted at once."""
+    """How long a failed JvmTask stays. One that succeeds is deleted at once, unless keepPod is Always."""
 
 
 class Phase(StrEnum):
@@ -268,6 +268,15 @@ class RelayContact(Model):
     """How long the operator waits for a worker that it does not hear from."""
 
 
+class ExecutorProblem(Model):
+    reason: str
+    message: str
+    """About one of the executors."""
+    executors: int = 1
+    """How many have this reason."""
+    since: datetime
+
+
 class TaskStatus(Model):
     phase: Phase = Phase.PENDING
     reason: str | None = None
@@ -297,6 +306,8 @@ class TaskStatus(Model):
     """Of a durable task: the number of the worker that holds it, from 0."""
     detach_timeout_seconds: float | None = None
     """For how long a durable task outlasts that worker."""
+    executor_problems: list[ExecutorProblem] | None = None
+    """Of a Spark driver: why executors wait, and why others were lost, until a worker has heard that."""
     fenced_until: datetime | None = None
     """Set while the JVM of a failed task may still be running. The next try waits for it."""
     relay: RelayContact | None = None

@@ -55,6 +55,7 @@ class Reason(StrEnum):
     ABANDONED = "Abandoned", RetryClass.RETRY
     CANCELLED = "Cancelled", RetryClass.RETRY
     HEAP_EXHAUSTED = "HeapExhausted", RetryClass.RETRY
+    INIT_CONTAINER_FAILED = "InitContainerFailed", RetryClass.RETRY
     JAR_MISMATCH = "JarMismatch", RetryClass.RETRY
     JAR_UNAVAILABLE = "JarUnavailable", RetryClass.RETRY
     JVM_EXITED = "JvmExited", RetryClass.RETRY

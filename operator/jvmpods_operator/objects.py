@@ -139,7 +139,10 @@ class Pod(KubeObject):
         self.status_message = ": ".join(filter(None, [status.get("reason"), status.get("message")]))
         self.conditions: dict[str, Json] = {c["type"]: c for c in status.get("conditions") or []}
         listed = [*(spec.get("initContainers") or []), *(spec.get("containers") or [])]
-        self.init_containers = [container["name"] for container in spec.get("initContainers") or []]
+        self.init_containers = [
+            c["name"] for c in spec.get("initContainers") or [] if c.get("restartPolicy") != "Always"
+        ]
+        """Without native sidecars, whose exit when the pod stops is no failure."""
         self.images: dict[str, str] = {container["name"]: container.get("image", "") for container in listed}
         self.memory_limits: dict[str, str | None] = {
             c["name"]: ((c.get("resources") or {}).get("limits") or {}).get("memory") for c in listed
@@ -224,6 +227,7 @@ class SidecarReport(Model):
     holder: int | None = None
     detach_timeout: float | None = Field(default=None, ge=0, le=MAX_SECONDS)
     output_waiting: bool = False
+    has_output: bool = False
     output_held: bool = False
     class_archive: bool = False
 

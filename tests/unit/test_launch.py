@@ -4,7 +4,7 @@ import pytest
 
 from devenv.jvm_tasks import manifest
 from jvmpods_api import __version__
-from jvmpods_api.models import Phase, RelayContact, TaskStatus
+from jvmpods_api.models import KeepPod, Phase, PodMetadata, RelayContact, TaskStatus
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.launch.task import JvmTask, diagnosis_of
 from jvmpods_coordinator.launch.wait import Launch, LaunchDeadline
@@ -18,7 +18,7 @@ DONE = TaskStatus(phase=Phase.SUCCEEDED, reason="Completed", pods_lost=1)
 
 def said_of(*statuses):
     request, said = Job().request(1), []
-    stored = {"metadata": {"uid": "1"}, "spec": {"pod": request.recipe.dump()}}
+    stored = {"metadata": {"uid": "1"}, "spec": request.spec("0" * 64, 60).dump()}
     replies = ({**stored, "status": status.dump()} for status in (TaskStatus(), *statuses))
     client = SimpleNamespace(request=lambda *_, **__: next(replies))
     Launch(JvmTask.named_for(request, client), request, LaunchDeadline(60), said.append).wait()
@@ -36,10 +36,14 @@ def test_a_replaced_pod_is_logged_even_if_the_worker_missed_that_status():
 
 def test_a_field_that_an_older_crd_has_dropped_is_a_skew():
     request = Job().request(1)
-    stored = {"metadata": {"uid": "1"}, "spec": {"pod": request.recipe.dump()}}
-    request = request._replace(recipe=request.recipe.model_copy(update={"working_dir": "/app"}))
+    stored = {"metadata": {"uid": "1"}, "spec": request.spec("0" * 64, 60).dump()}
+    request = request._replace(
+        recipe=request.recipe.model_copy(update={"working_dir": "/app"}),
+        pod_metadata=PodMetadata(labels={"team": "a"}),
+        keep_pod=KeepPod.NEVER,
+    )
     task = JvmTask.named_for(request, SimpleNamespace(request=lambda *_, **__: stored))
-    with pytest.raises(LaunchError, match=r"VersionSkew: .* has lost workingDir"):
+    with pytest.raises(LaunchError, match=r"VersionSkew: .* has lost keepPod, podMetadata, workingDir"):
         task.create(request, 60)
 
 

@@ -115,7 +115,8 @@ class JvmTask:
             self._body = self.client.request("GET", self._path, timeout=timeout)
         self.uid = self._body["metadata"]["uid"]
         # An API server that does not validate strictly drops what its CRD lacks.
-        if dropped := sorted(sent["pod"].keys() - self._body["spec"]["pod"].keys()):
+        kept = self._body["spec"]
+        if dropped := sorted((sent.keys() - kept.keys()) | (sent["pod"].keys() - kept["pod"].keys())):
             raise LaunchError(Reason.VERSION_SKEW, f"{self} has lost {', '.join(dropped)}. {_OLD_CRDS}")
 
     def explain_refusal(self, error: ApiError) -> Diagnosis:

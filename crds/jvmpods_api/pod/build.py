@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from jvmpods_api import __version__, names
-from jvmpods_api.models import GROUP, Instance, JobKind, Json, Model, PodRecipe, digest
+from jvmpods_api.models import GROUP, Instance, JobKind, Json, Model, PodMetadata, PodRecipe, digest
 from jvmpods_api.pod.classpath import place_jars, sidecar_mount_path, task_mount_path
 from jvmpods_api.pod.command import entrypoint_command, java_command
 from jvmpods_api.pod.merge import merge
@@ -56,6 +56,8 @@ class PodSettings(Model):
     run_as_user: int | None = 65532
     relay_url: str = "wss://jvmpods:8443"
     ca_config_map: str = "jvmpods-ca"
+    spark_service_account: str = "jvmpods-spark"
+    """Of a Spark driver whose template names none."""
     restricted_namespaces: list[str] | None = None
     """By the chart's policy. As part of the revision, a change replaces a command's warm pods."""
 
@@ -73,17 +75,18 @@ def idle_metadata() -> Json:
     return {"labels": {names.ROLE_LABEL: names.IDLE}, "annotations": {_SAFE_TO_EVICT: "true"}}
 
 
-def busy_metadata(recipe: PodRecipe, instance: Instance | None) -> Json:
-    """What a pod gains with its task. A template's own word on eviction stands."""
+def busy_metadata(recipe: PodRecipe, instance: Instance | None, own: PodMetadata | None = None) -> Json:
+    """What a pod gains with its task. A template's word on eviction stands, and so does the task's `own`."""
     chosen = (recipe.template.get("metadata") or {}).get("annotations") or {}
     guards = {_SAFE_TO_EVICT: "false", _DO_NOT_DISRUPT: "true"}
-    return {
+    ours = {
         "labels": {names.ROLE_LABEL: names.BUSY, **names.instance_labels(instance)},
         "annotations": {
             **{key: chosen.get(key, value) for key, value in guards.items()},
             **names.instance_annotations(instance),
         },
     }
+    return merge(ours, own.dump()) if own else ours
 
 
 def build_pod(
@@ -108,6 +111,11 @@ def build_pod(
     _check_mounts(recipe, ours)
     hardening = (_hardening(recipe, settings), _home(recipe)) if hardened else ()
     pod = merge(_defaults(settings), *hardening, _xcom_folder(recipe), recipe.template, ours)
+    if restricted and recipe.job is JobKind.COMMAND:
+        # A null asks for Kubernetes' own default, which `restricted` does not allow.
+        pod["spec"].setdefault("securityContext", {}).setdefault("seccompProfile", {"type": "RuntimeDefault"})
+    if recipe.spark_driver:
+        pod = merge(pod, _spark_driver_parts(recipe, settings))
     options = _sidecar_settings(recipe, pod, settings, pooled, archive, linked_paths, hardened)
     pod = merge(pod, _sidecar_parts(recipe, settings, options))
     if trees := tree_parts(recipe, pod, _sidecar_basics(settings)):
@@ -176,6 +184,19 @@ def _task_parts(recipe: PodRecipe, *, hardened: bool) -> Json:
         volumeMounts=mounts + _file_mounts(recipe),
     )
     return merge(task, {"spec": {"restartPolicy": "Never"}}, _file_parts(recipe))
+
+
+def _spark_driver_parts(recipe: PodRecipe, settings: PodSettings) -> Json:
+    chosen = recipe.template.get("spec") or {}
+    if chosen.get("automountServiceAccountToken") is False:
+        raise TemplateError(
+            "spec.automountServiceAccountToken cannot be false: a Spark driver needs the token to create its "
+            "executors"
+        )
+    spec: Json = {"automountServiceAccountToken": True}
+    if not (chosen.get("serviceAccountName") or chosen.get("serviceAccount")):
+        spec["serviceAccountName"] = settings.spark_service_account
+    return {"metadata": {"labels": {names.SPARK_LABEL: names.SPARK_DRIVER}}, "spec": spec}
 
 
 def _check_mounts(recipe: PodRecipe, ours: Json) -> None:
@@ -308,7 +329,8 @@ def _sidecar_parts(recipe: PodRecipe, settings: PodSettings, options: Settings) 
 
 def _mounts_token(recipe: PodRecipe) -> bool:
     """Kubernetes then gives the API token to each container that has no mount of its own at that path."""
-    return (recipe.template.get("spec") or {}).get("automountServiceAccountToken", False) is not False
+    chosen = (recipe.template.get("spec") or {}).get("automountServiceAccountToken", False)
+    return bool(recipe.spark_driver) or chosen is not False
 
 
 def _volumes(recipe: PodRecipe, settings: PodSettings) -> list[Json]:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from jvmpods_api.models import GROUP, Json, PodRecipe
+from jvmpods_api.models import GROUP, Json, PodMetadata, PodRecipe
 from jvmpods_api.names import SIDECAR_CONTAINER, TASK_CONTAINER
 from jvmpods_api.pod.merge import LIST_KEYS
 from jvmpods_api.pod.paths import is_under, normalized
@@ -20,6 +20,7 @@ _CONTAINER_MAPS = ("resources", "securityContext")
 _PROFILE_ANNOTATIONS = (
     "container.apparmor.security.beta.kubernetes.io",
     "container.seccomp.security.alpha.kubernetes.io",
+    "seccomp.security.alpha.kubernetes.io",
 )
 
 
@@ -66,6 +67,16 @@ def check_template(template: Json) -> None:
     _check_shape(template)
     for field, why in _clashes(template):
         raise TemplateError(f"{field} cannot be set: {why}")
+
+
+def check_pod_metadata(metadata: PodMetadata) -> None:
+    check_template({"metadata": metadata.dump()})
+    for key in metadata.annotations:
+        if key.startswith(_PROFILE_ANNOTATIONS):
+            raise TemplateError(
+                f"metadata.annotations[{key}] cannot be set for one task: a running pod cannot gain a "
+                "profile. Put it in the pod's template"
+            )
 
 
 def _check_shape(template: Json) -> None:

@@ -51,6 +51,8 @@ class ExitReport(NamedTuple):
     """Why a command could not start. It names the program, so it must reach no Kubernetes object."""
     options_unread: bool = False
     """Whether none of a command's JVMs is known to have got `jvm_args` and `properties`."""
+    outlets: str | None = None
+    """A job's `outlets.json` in Base64. None from a sidecar that does not collect it."""
 
     @classmethod
     def decode(cls, payload: bytes) -> Self:
@@ -63,6 +65,7 @@ class ExitReport(NamedTuple):
             report.get("usage") or {},
             report.get("refusal", ""),
             report.get("optionsUnread", False),
+            report.get("outlets"),
         )
 
     @property

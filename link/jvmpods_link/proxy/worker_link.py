@@ -25,7 +25,7 @@ class WorkerLink:
     While it does not, its owner sends heartbeats through the API server, and calls `heartbeat_sent`.
     """
 
-    def __init__(self, config: LinkConfig, on_relay: Callable[[bool], object]) -> None:
+    def __init__(self, config: LinkConfig, on_relay: Callable[[bool], object], *abilities: str) -> None:
         self._config = config
         self._on_relay = on_relay
         self._ca = config.ca
@@ -36,7 +36,7 @@ class WorkerLink:
         self._acknowledged = 0
         self._acknowledged_at = self._delivered_at = 0.0
         self.poller = Poller()
-        greeting = config.holder.greeting() if config.holder else {}
+        greeting = dict.fromkeys(abilities, True) | (config.holder.greeting() if config.holder else {})
         self.session = Session(config.task, {"taskTimeout": config.task_timeout, **greeting})
         address = RelayAddress(config.url, Role.PROXY, lambda: self._ca, lambda: config.secret, config.task)
         self.driver = SessionDriver(address, self.session, self.poller, self._on_notice, self._on_change)

@@ -21,6 +21,7 @@ from jvmpods_operator.kube.cache import Cache
 from jvmpods_operator.kube.client import Api
 from jvmpods_operator.objects import KubeObject, Pod, Pool, Task
 from jvmpods_operator.plan.class_archive import can_have_archive
+from jvmpods_operator.plan.cleanup import HALTED
 from jvmpods_operator.plan.fence import stop_seconds
 from jvmpods_operator.relay.class_archives import ClassArchives
 
@@ -30,6 +31,7 @@ Check = Callable[[Json, str], Diagnosis | None]
 _QUOTA_PACE = 0.5
 """Seconds between attempts in a namespace whose quota is full, however many tasks wait."""
 _QUOTA_FULL_MEMORY = 15.0
+_REFUSED = (400, 403, 422)
 _NOT_RESTRICTED = 'violates PodSecurity "restricted:'
 
 
@@ -69,13 +71,31 @@ class PodWriter:
         ownership = {"labels": {names.POOL_LABEL: pool.key}, "ownerReferences": [_owner(pool)]}
         return await self._create(pool, name, recipe, merge(idle_metadata(), ownership), check)
 
-    async def claim(self, pod: Pod, task: Task, spec: TaskSpec) -> None:
+    async def claim(self, pod: Pod, task: Task, spec: TaskSpec) -> Diagnosis | None:
         """One patch, conditional on the version that was seen idle, so racing claims cannot both win."""
         try:
             changes = {"metadata": _task_metadata(task, spec)}
             self._cache.pods.put(await self._api.patch(Resource.PODS, pod, changes))
         except ApiError as error:
+            if spec.pod_metadata and error.status in _REFUSED:
+                return Diagnosis(
+                    Reason.POD_REJECTED,
+                    f"Cannot give {pod} the task's labels and annotations: {error.message.rstrip('.')}. "
+                    "Change them, or the policy that refuses them.",
+                )
             await self._refresh_or_raise(pod, error)
+        return None
+
+    async def halt(self, pod: Pod) -> None:
+        """Have the kubelet stop every container. Unlike a deletion, that leaves the pod and its logs."""
+        try:
+            changes = {"spec": {"activeDeadlineSeconds": HALTED}}
+            self._cache.pods.put(await self._api.patch(Resource.PODS, pod, changes))
+        except ApiError as error:
+            if error.status in _REFUSED:
+                await self.delete(pod)
+            else:
+                await self._refresh_or_raise(pod, error)
 
     async def delete(self, pod: Pod) -> None:
         try:
@@ -152,4 +172,4 @@ def _task_metadata(task: Task, spec: TaskSpec) -> Json:
         "annotations": {names.STOP_SECONDS_ANNOTATION: str(math.ceil(stop_seconds(spec.pod)))},
         "ownerReferences": [_owner(task)],
     }
-    return merge(busy_metadata(spec.pod, spec.instance), ownership)
+    return merge(busy_metadata(spec.pod, spec.instance, spec.pod_metadata), ownership)

@@ -18,7 +18,7 @@ from jvmpods_operator.controllers.workqueue import WorkQueue, back_off
 from jvmpods_operator.objects import Pod, Task
 from jvmpods_operator.observability import metrics
 from jvmpods_operator.plan.policy import check_recipe
-from jvmpods_operator.plan.task import plan_task
+from jvmpods_operator.plan.task import check_metadata, plan_task
 from jvmpods_operator.plan.task_facts import Step, TaskFacts
 from jvmpods_operator.relay.ca_rotation import CaRotator
 
@@ -112,7 +112,8 @@ class TaskController:
     def _memory_of(self, task: Task) -> _Memory:
         memory = self._memory.setdefault(task.uid, _Memory(time.monotonic(), task.status.phase))
         if task.spec and task.status.phase is Phase.PENDING and memory.checked_generation != task.generation:
-            memory.refusal = check_recipe(task.spec.pod, task.namespace, self._context.settings)
+            spec, settings = task.spec, self._context.settings
+            memory.refusal = check_metadata(spec) or check_recipe(spec.pod, task.namespace, settings)
             memory.checked_generation = task.generation
         return memory
 
@@ -189,6 +190,9 @@ class TaskController:
             if (pod := self._cache.pods.get(task.status.pod_uid)) is not None:
                 await shrink(self._context.api, pod)
             memory.shrunk = True
+        elif step is Step.HALT_POD:
+            if (pod := self._cache.pods.get(task.status.pod_uid)) is not None:
+                await self._context.pods.halt(pod)
         elif step is Step.DELETE_TASK:
             await self._context.api.delete(Resource.TASKS, task)
             self._cache.tasks.remove(task)
@@ -197,7 +201,7 @@ class TaskController:
         elif step is Step.CLAIM_POD and task.spec:
             pod = self._cache.pods.get(task.status.pod_uid)
             if pod is not None and pod.task_uid is None and pod.delete_by is None:
-                await self._context.pods.claim(pod, task, task.spec)
+                memory.refusal = await self._context.pods.claim(pod, task, task.spec)
 
     async def _create_pod(self, task: Task, spec: TaskSpec, memory: _Memory) -> None:
         pods = self._context.pods

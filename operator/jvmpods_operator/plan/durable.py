@@ -9,7 +9,7 @@ from uuid import UUID
 from jvmpods_api import names
 from jvmpods_api.reasons import Diagnosis, Reason
 from jvmpods_operator.diagnosis.evidence import exit_report
-from jvmpods_operator.objects import PodState, Task
+from jvmpods_operator.objects import PodState, SidecarReport, Task
 from jvmpods_operator.plan.task_facts import TaskFacts
 
 _SHRINK_AFTER = 10.0
@@ -43,7 +43,7 @@ def detachment(task: Task, facts: TaskFacts, pod_state: PodState, timeout: float
         return None
     report, limit = pod_state.sidecar.report, f"It is stopped if none is heard from for {timeout:g} s."
     # A new leader has no report until the sidecar has redialled.
-    waiting = report.output_waiting if report else task.status.reason == Reason.OUTPUT_WAITING
+    waiting = _output_waits(task, report) if report else task.status.reason == Reason.OUTPUT_WAITING
     if waiting or exit_report(pod_state):
         if _is_kept(task, pod_state):
             limit = f"It waits for {max(timeout, facts.keep_result):.0f} s."
@@ -66,6 +66,11 @@ def shrink_in(task: Task, facts: TaskFacts, pod_state: PodState) -> float | None
     if task.status.reason == Reason.OUTPUT_WAITING and pod_state.pod.jvm_stopped:
         return _SHRINK_AFTER - _waited(task, facts)
     return None
+
+
+def _output_waits(task: Task, report: SidecarReport) -> bool:
+    wanted = task.annotations.get(names.OUTPUT_WANTED_ANNOTATION) == str(report.holder)
+    return report.output_waiting or (wanted and report.has_output)
 
 
 def _is_kept(task: Task, pod_state: PodState) -> bool:

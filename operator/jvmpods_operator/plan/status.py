@@ -50,6 +50,10 @@ class StatusPlanner:
     def _with(self, diagnosis: Diagnosis, phase: Phase = Phase.PENDING, **changes: Any) -> TaskStatus:
         status, now = self._status, self._facts.now
         truths = {"Ready": phase in (Phase.READY, Phase.RUNNING), "Finished": phase.terminal}
+        image_id = self._facts.pod_state and self._facts.pod_state.pod.image_id
+        # Until the task runs, it only goes along with a write that is due anyway.
+        if image_id and (phase is not status.phase or phase is Phase.RUNNING):
+            changes.setdefault("image_id", image_id)
         return status.model_copy(
             update={
                 "phase": phase,

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from jvmpods_api import __version__, names
 from jvmpods_api.models import Phase, Purpose, Start, TaskSpec
+from jvmpods_api.pod.template import TemplateError, check_pod_metadata
 from jvmpods_api.reasons import Diagnosis, Reason
 from jvmpods_link.protocol.constants import PING_INTERVAL, SILENCE_LIMIT
 from jvmpods_link.protocol.messages import OLDEST_PROTOCOL_VERSION, PROTOCOL_VERSION
@@ -36,6 +37,15 @@ def plan_task(task: Task, facts: TaskFacts) -> TaskPlan:
         return plan_cleanup(task, facts)
     plan = _Planner(task, facts).plan()
     return replace(plan, to_delete=(*plan.to_delete, *(pod for pod in facts.extra_pods if not pod.delete_by)))
+
+
+def check_metadata(spec: TaskSpec) -> Diagnosis | None:
+    try:
+        if spec.pod_metadata:
+            check_pod_metadata(spec.pod_metadata)
+    except TemplateError as error:
+        return Diagnosis(Reason.INVALID_SPEC, f"The task's labels and annotations are not valid: {error}.")
+    return None
 
 
 def _unreadable(task: Task) -> Diagnosis | None:
@@ -234,9 +244,8 @@ class _Planner(StatusPlanner):
         if lost > MAX_PODS_LOST:
             return self._finish(Diagnosis(loss.reason, f"{loss.message} That makes {lost} pods in this try."))
         diagnosis = Diagnosis(Reason.POD_REPLACED, f"{loss.message} Starting another.")
-        return TaskPlan(
-            self._with(diagnosis, pod_name=None, pod_uid=None, node=None, pods_lost=lost), wake_in=0
-        )
+        no_pod = {"pod_name": None, "pod_uid": None, "node": None, "image_id": None}
+        return TaskPlan(self._with(diagnosis, pods_lost=lost, **no_pod), wake_in=0)
 
     def _answer_ping(self) -> TaskPlan:
         if self._facts.worker.connected:

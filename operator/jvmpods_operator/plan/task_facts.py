@@ -39,6 +39,7 @@ class Step(Enum):
     CLAIM_POD = auto()
     SHRINK_POD = auto()
     STOP_JVM = auto()
+    HALT_POD = auto()
     DELETE_TASK = auto()
 
 

@@ -40,6 +40,7 @@ class StateStore(dict):
 
 class WorkerClient:
     access = ClusterAccess()
+    server = "https://simulated"
 
     def __init__(self, server: ApiServer) -> None:
         self._server = server

@@ -311,7 +311,8 @@ spec:
                 type: number
               ttlSecondsAfterFinished:
                 default: 3600
-                description: How long a failed JvmTask stays. One that succeeds is deleted at once.
+                description: How long a failed JvmTask stays. One that succeeds is deleted at once, unless keepPod
+                  is Always.
                 maximum: 31622400
                 minimum: 0
                 type: number
@@ -389,6 +390,29 @@ spec:
               detachTimeoutSeconds:
                 type: number
                 description: For how long a durable task outlasts that worker.
+              executorProblems:
+                items:
+                  properties:
+                    reason:
+                      type: string
+                    message:
+                      description: About one of the executors.
+                      type: string
+                    executors:
+                      default: 1
+                      description: How many have this reason.
+                      type: integer
+                    since:
+                      format: date-time
+                      type: string
+                  required:
+                  - reason
+                  - message
+                  - since
+                  type: object
+                type: array
+                description: 'Of a Spark driver: why executors wait, and why others were lost, until a worker has
+                  heard that.'
               fencedUntil:
                 format: date-time
                 type: string
