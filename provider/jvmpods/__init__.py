@@ -5,10 +5,12 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from jvmpods.exceptions import JobError, JobFailed, LaunchFailed, NoCapacity, OutOfMemory, PodLost
+
 if TYPE_CHECKING:
     from jvmpods.operators import JvmOperator
 
-__all__ = ["JvmOperator"]
+__all__ = ["JobError", "JobFailed", "JvmOperator", "LaunchFailed", "NoCapacity", "OutOfMemory", "PodLost"]
 _MODULES = {"JvmOperator": "operators", "JvmPodOperator": "pod_operator", "SparkOperator": "spark"}
 
 

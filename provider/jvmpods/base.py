@@ -8,12 +8,14 @@ from __future__ import annotations
 import contextlib
 import signal
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 import structlog
-from airflow.sdk import BaseOperator
+from airflow.sdk import BaseOperator, BaseOperatorLink
+
+from jvmpods.links import PodLink, link_names
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -34,6 +36,24 @@ class JobOperator(BaseOperator):
 
     _execution: Execution | None = None
     _signalled = False
+    _other_links: Collection[BaseOperatorLink] = ()
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # A subclass's own buttons would otherwise take the place of `links`.
+        if isinstance(own := vars(cls).get("operator_extra_links"), Collection):
+            cls._other_links = own
+            del cls.operator_extra_links
+
+    @property
+    def operator_extra_links(self) -> Collection[BaseOperatorLink]:
+        """Airflow also calls this with a mapped task in place of `self`."""
+        others = getattr(self, "operator_class") if self.is_mapped else self  # noqa: B009
+        return (*others._other_links, *map(PodLink, link_names(self)))
+
+    @operator_extra_links.setter
+    def operator_extra_links(self, links: Collection[BaseOperatorLink]) -> None:
+        self._other_links = [link for link in links if not isinstance(link, PodLink)]
 
     def _job(self, context: Context | None) -> Job:
         """Say what to run, from the rendered attributes. The command line has no context."""
@@ -43,14 +63,14 @@ class JobOperator(BaseOperator):
         from jvmpods.request import bundle_of
 
         ti: Any = context["ti"]
-        with self._executing(context) as execution:
+        with self._failing_plainly(), self._executing(context) as execution:
             result = execution.start(bundle_of(self.dag, ti), nested=ti.task is not self)
         return self._return_or_defer(result, ti)
 
     def execute_complete(self, context: Context, event: Any = None) -> Any:
         """The trigger only says that there is something to collect. The pod has the outcome."""
         ti, event = context["ti"], event or {}
-        with self._executing(context) as execution:
+        with self._failing_plainly(), self._executing(context) as execution:
             if event.get("error") == _TRIGGER_TIMEOUT:
                 execution.time_out()
                 return super().resume_execution(_FAILED_DEFERRAL, event, context)
@@ -64,13 +84,13 @@ class JobOperator(BaseOperator):
         return self._return_or_defer(result, ti)
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
-        if next_method == _FAILED_DEFERRAL:
-            from jvmpods.execution import has_stored_job
+        from jvmpods.execution import has_stored_job
 
+        with self._failing_plainly():
             # A subclass may also defer for reasons of its own.
-            if has_stored_job(context):
+            if next_method == _FAILED_DEFERRAL and has_stored_job(context):
                 return self.execute_complete(context, {"error": "Unknown", **(next_kwargs or {})})
-        return super().resume_execution(next_method, next_kwargs, context)
+            return super().resume_execution(next_method, next_kwargs, context)
 
     def on_kill(self) -> None:
         self._signalled = self._execution is None
@@ -97,16 +117,25 @@ class JobOperator(BaseOperator):
         program = find_program(job, kwargs, self.resolve_config(kwargs, bundle), warn, log)
         return job_request(job, program, purpose, warn)
 
+    def _failing_plainly(self) -> contextlib.AbstractContextManager[None]:
+        """For the whole body of each method of ours that Airflow calls to run the job."""
+        from jvmpods.failures import WithoutFrames
+
+        return WithoutFrames()
+
     @contextlib.contextmanager
     def _executing(self, context: Context) -> Iterator[Execution]:
         """The operator keeps none afterwards, since one cannot be copied."""
         from jvmpods.execution import Execution
+        from jvmpods.failures import as_task_failure
 
-        self._execution = execution = Execution(self._job(context), context)
         try:
-            if self._signalled:
-                execution.stop()
-            yield execution
+            with as_task_failure():
+                execution = Execution(self._job(context), context, multiple_outputs=self.multiple_outputs)
+                self._execution = execution
+                if self._signalled:
+                    execution.stop()
+                yield execution
         finally:
             self._execution, self._signalled = None, False
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,9 +11,14 @@ import structlog
 from airflow.sdk.exceptions import AirflowRuntimeError
 
 from jvmpods import listener
+from jvmpods.announcement import announcing, describe_command
 from jvmpods.arguments import MAY_HOLD_SECRETS
+from jvmpods.exceptions import JobError
+from jvmpods.failures import exception_for
 from jvmpods.job import Job
+from jvmpods.links import check_links
 from jvmpods.masking import mask_secrets
+from jvmpods.outlets import add_to_outlets
 from jvmpods.program import find_program
 from jvmpods.request import (
     check_rendered,
@@ -23,17 +28,13 @@ from jvmpods.request import (
     job_request,
     with_context,
 )
+from jvmpods.tracing import with_trace
 from jvmpods.triggers import JvmTrigger
-from jvmpods.xcom import read_xcom
-from jvmpods_api.models import Purpose
+from jvmpods.xcom import push_after_failure, read_xcom
+from jvmpods_api.models import Instance, Purpose
 from jvmpods_api.reasons import Diagnosis, LaunchError, Reason
 from jvmpods_coordinator.airflow import log_socket
-from jvmpods_coordinator.airflow.compat import (
-    AirflowFailException,
-    AirflowSkipException,
-    AirflowTaskTimeout,
-    conf,
-)
+from jvmpods_coordinator.airflow.compat import AirflowSkipException, AirflowTaskTimeout, conf
 from jvmpods_coordinator.airflow.installation import task_instance
 from jvmpods_coordinator.airflow.leftovers import UNWANTED
 from jvmpods_coordinator.airflow.masker import AirflowMasker
@@ -49,27 +50,25 @@ from jvmpods_coordinator.launch.run import Run, acquire, resume
 from jvmpods_coordinator.launch.task_log import TaskLog
 from jvmpods_coordinator.launch.try_size import log_size, sized_for_try
 from jvmpods_coordinator.launch.wait import LaunchDeadline
-from jvmpods_link.proxy.values import Detached, ExitReport
+from jvmpods_link.proxy.values import Detached, ExitReport, Outcome
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
 
-class JobFailed(RuntimeError):
-    """Airflow retries the task, if it has retries left."""
-
-
 class Execution:
     """`start` and `resume` return the job's XCom, or the `JvmTrigger` with which to defer."""
 
-    def __init__(self, job: Job, context: Context) -> None:
+    def __init__(self, job: Job, context: Context, *, multiple_outputs: bool = False) -> None:
         self._job = job
+        self._multiple_outputs = multiple_outputs
         self._context = context
         self._ti: Any = context["ti"]
         self._store: Any = context.get("task_state_store")
         self._log = TaskLog(structlog.get_logger, AirflowMasker())
         self._retries_left: bool = self._ti.try_number <= self._ti.max_tries
         self._retry_joins = bool(job.pod_kwargs["durable"]) and self._retries_left
+        self._reschedules: int = context.get("task_reschedule_count") or 0
         self._signalled = False
         self._link: JobLink | None = None
         mask_secrets(*(getattr(job, name) for name in MAY_HOLD_SECRETS))
@@ -78,21 +77,23 @@ class Execution:
         """A `nested` job is run by another task's code, which has had any signal so far."""
         job, ti, log = self._job, self._ti, self._log.own
         listener.run_actions(ti)  # Those of an earlier job in this try, whose entry this one replaces.
-        with _as_task_failure(), noticing_term(self.stop):
+        with noticing_term(self.stop):
             if nested and not is_wanted(self._state(), retry_joins=True):
                 self.stop()
             self._check_not_signalled()
             check_rendered(job)
+            self._check_links()
             kwargs, defers = coordinator_kwargs(job), self._defers()
-            config, instance, client = job_config(job, kwargs, bundle), task_instance(ti), client_for(kwargs)
-            program = find_program(
-                job, kwargs, sized_for_try(config, instance, client, log), log.warning, log
-            )
+            config, instance, client = job_config(job, kwargs, bundle), self._instance(), client_for(kwargs)
+            config = sized_for_try(config, instance, client, log, rescheduled=self._reschedules > 0)
+            program = find_program(job, kwargs, config, log.warning, log)
             given = job_input(job, program)
             # The context differs from try to try, and so is no part of what a later try must match to join.
-            encoded, identity = with_context(given, self._context, job).encode(), given.encode()
+            encoded = with_trace(with_context(given, self._context, job), job).encode()
+            identity = given.encode()
             request = job_request(job, program, Purpose.TASK, log.warning, instance, deferrable=defers)
             log_size(request, log, given.env)
+            log.info(describe_command(request.recipe, given))
             this_try = None
             if self._store is not None:
                 this_try = Try(self._store, ti.try_number, ti.max_tries, self._retries_left, identity)
@@ -100,13 +101,13 @@ class Execution:
                 log.info("This job ends with its worker, since `durable` needs Airflow 3.3 or later.")
             deadline = LaunchDeadline(request.settings.launch_timeout, is_cancelled=lambda: self._signalled)
             run = acquire(request, client, self._log, deadline, this_try)
-            return self._follow(run, encoded, defers=defers)
+            return self._follow(run, encoded, defers=defers, announces=True)
 
     def resume(self, problem: str | None = None) -> Any:
         """After a `problem` of the trigger, this worker stays to the job's end."""
         if problem:
             self._log.own.warning(f"{problem} The job goes on, and this worker waits for it.")
-        with _as_task_failure(), noticing_term(self.stop):
+        with noticing_term(self.stop):
             try:
                 run = resume(self._store, self._stored_client(), self._log)
             except ClusterUnreachable as error:
@@ -133,7 +134,7 @@ class Execution:
         if self._link is not None:
             self._link.stop()
 
-    def _follow(self, run: Run, encoded: bytes, *, defers: bool) -> Any:
+    def _follow(self, run: Run, encoded: bytes, *, defers: bool, announces: bool = False) -> Any:
         with contextlib.ExitStack() as releasing, contextlib.ExitStack() as hanging_up:
             releasing.enter_context(run)
             if not (run.hold and run.hold.holder.number):
@@ -143,7 +144,12 @@ class Execution:
             self._link = hanging_up.enter_context(contextlib.closing(link))
             if self._signalled:
                 link.stop()
-            outcome = link.follow(encoded, AirflowTaskTimeout, defer=defers)
+            with contextlib.ExitStack() as meanwhile:
+                if announces:
+                    meanwhile.enter_context(
+                        announcing(self._job, run.task, self._ti, self._log.own, defers=defers)
+                    )
+                outcome = link.follow(encoded, AirflowTaskTimeout, defer=defers)
             if isinstance(outcome, Detached) and run.hold:
                 listener.at_end_of_try(self._ti, lambda error: self._settle_detached(run))
                 if defers:
@@ -155,12 +161,20 @@ class Execution:
                 releasing.pop_all()
                 hanging_up.pop_all()
                 raise LaunchError(Reason.LINK_LOST, "The job has ended, but the worker has lost Airflow.")
-            if code is not None and code in (self._job.skip_on_exit_code or ()):
-                raise AirflowSkipException(f"The job exited with code {code}, which is in skip_on_exit_code.")
-            if code != 0:
+            skips, is_final = (
+                code is not None and code in (codes or ())
+                for codes in (self._job.skip_on_exit_code, self._job.fail_on_exit_code)
+            )
+            if code != 0 or skips or is_final:
+                self._push_after_failure(link, outcome)
+                if skips:
+                    raise AirflowSkipException(
+                        f"The job exited with code {code}, which is in skip_on_exit_code."
+                    )
                 hanging_up.close()  # The operator gives its reason once the pod has let go.
-                raise self._failure(run)
-            result = read_xcom(link.xcom) if self._job.do_xcom_push else None
+                raise self._failure(run, code, is_final=is_final)
+            assert isinstance(outcome, ExitReport)
+            result = self._result(link, outcome)
             if retry_joins:
                 # Invariant `code begins once`: the pod keeps the result until Airflow has judged it.
                 releasing.push(hanging_up.pop_all())
@@ -212,21 +226,49 @@ class Execution:
     def _stored_client(self) -> KubeClient:
         return client_for(stored_access(self._store) or coordinator_kwargs(self._job, ClusterAccess._fields))
 
-    def _failure(self, run: Run) -> LaunchError:
-        diagnosis = run.explain()
+    def _instance(self) -> Instance:
+        """A rescheduled try keeps its id in Airflow. Without a new one, it would not wait for its last JVM."""
+        instance, count = task_instance(self._ti), self._reschedules
+        return instance.model_copy(update={"id": f"{instance.id}-r{count}"}) if count else instance
+
+    def _check_links(self) -> None:
+        try:
+            check_links(self._job.links, rendered=True)
+        except ValueError as error:
+            raise LaunchError(Reason.INVALID_CONFIG, f"Once rendered, {error}") from None
+
+    def _result(self, link: JobLink, report: ExitReport) -> Any:
+        try:
+            add_to_outlets(report.outlets, self._context, self._log.own.warning)
+            if self._job.do_xcom_push:
+                return read_xcom(link.xcom, multiple_outputs=self._multiple_outputs)
+        except LaunchError as error:
+            diagnosis = Diagnosis(error.diagnosis.reason, f"{error.diagnosis.message} It exited with code 0.")
+            raise exception_for(diagnosis, exit_code=0) from None
+        return None
+
+    def _push_after_failure(self, link: JobLink, outcome: Outcome) -> None:
+        # A task that has been marked a success must not pass on what its stopped job has written.
+        if self._job.do_xcom_push and isinstance(outcome, ExitReport) and not self._signalled:
+            warn = self._log.own.warning
+            push_after_failure(link.xcom, self._ti, warn, multiple_outputs=self._multiple_outputs)
+
+    def _failure(self, run: Run, code: int | None, *, is_final: bool) -> JobError:
+        diagnosis = (
+            Diagnosis(Reason.JVM_EXITED, "The job exited with code 0.") if code == 0 else run.explain()
+        )
+        # The code of a job that was killed for its memory, or with its pod, is not its own.
+        exited, message = diagnosis.reason is Reason.JVM_EXITED, diagnosis.message
+        if is_final := is_final and exited:
+            message += " That code is in fail_on_exit_code, so the task is not retried."
         # Only here, and not in the JvmTask: nothing but Airflow can mask it.
-        stderr = f" The end of its stderr:\n{self._log.end_of_stderr}" if self._log.end_of_stderr else ""
-        return LaunchError(diagnosis.reason, diagnosis.message + stderr)
+        if excerpt := self._log.failure_excerpt():
+            message += f" From its output:\n{excerpt}"
+        return exception_for(
+            Diagnosis(diagnosis.reason, message), exit_code=code if exited else None, final=is_final
+        )
 
 
 def has_stored_job(context: Context) -> bool:
     store: Any = context.get("task_state_store")
     return store is not None and stored_task(store) is not None
-
-
-@contextlib.contextmanager
-def _as_task_failure() -> Iterator[None]:
-    try:
-        yield
-    except LaunchError as error:
-        raise (JobFailed if error.diagnosis.retryable else AirflowFailException)(str(error)) from None

@@ -1,14 +1,15 @@
-"""Reads what a job left in its XCom file."""
+"""Reads the JSON that a job has left for Airflow."""
 
 from __future__ import annotations
 
 import contextlib
 import json
 import re
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from jvmpods_api.reasons import LaunchError, Reason
-from jvmpods_link.protocol.constants import MAX_XCOM_SIZE, XCOM_DIR
+from jvmpods_link.protocol.constants import MAX_XCOM_SIZE, XCOM_FILE
 
 _TOKEN = r'(?P<text>"(?:[^"\\]++|\\.)*+")(?P<colon>\s*:)?|(?P<number>-?\d[-+.\deE]*)|[\[\]{}]|NaN|Infinity'
 _DEEPEST = 100
@@ -17,14 +18,32 @@ _NUMBERS = range(-(2**63), 2**64)
 """What a task and its supervisor can send each other. Postgres returns any larger float as an integer."""
 
 
-def read_xcom(content: bytes | bytearray) -> Any:
-    """An empty file is no XCom, as with `KubernetesPodOperator`. No error quotes it: it may hold a secret."""
-    if len(content) > MAX_XCOM_SIZE:
-        _refuse(
-            f"is past the limit of {MAX_XCOM_SIZE // 2**20} MiB. Store the data elsewhere, and write where"
-        )
+def read_xcom(content: bytes | bytearray, *, multiple_outputs: bool = False) -> Any:
+    value = read_json(content, XCOM_FILE, MAX_XCOM_SIZE)
+    if multiple_outputs and value is not None and not (isinstance(value, dict) and all(value)):
+        refuse(XCOM_FILE, "must be a map with no empty key, since the task has `multiple_outputs`")
+    return value
+
+
+def push_after_failure(
+    content: bytes | bytearray, ti: Any, warn: Callable[[str], object], *, multiple_outputs: bool
+) -> None:
+    """Airflow pushes only what a task returns. Nothing here may hide the job's own failure."""
+    try:
+        if (value := read_xcom(content, multiple_outputs=multiple_outputs)) is not None:
+            for key, part in {**(value if multiple_outputs else {}), "return_value": value}.items():
+                ti.xcom_push(key, part)
+    except Exception as error:
+        warn(f"The job's XCom is not pushed. {error}")
+
+
+def read_json(content: bytes | bytearray, path: str, limit: int) -> Any:
+    """An empty file is None, as with `KubernetesPodOperator`. No error quotes it: it may hold a secret."""
+    if len(content) > limit:
+        size = f"{limit // 2**20} MiB" if limit >= 2**20 else f"{limit // 2**10} KiB"
+        refuse(path, f"is past the limit of {size}. Store the data elsewhere, and write where")
     if content.startswith(b"cat: "):
-        _refuse(f"cannot be read ({content.decode(errors='replace').strip()}). Write it as a plain file")
+        refuse(path, f"cannot be read ({content.decode(errors='replace').strip()}). Write it as a plain file")
     if not content.strip():
         return None
     try:
@@ -33,9 +52,9 @@ def read_xcom(content: bytes | bytearray) -> Any:
         return json.loads(text)
     except json.JSONDecodeError as error:
         problem = "has what Airflow cannot store" if isinstance(error, _Unstorable) else "is not valid JSON"
-        _refuse(f"{problem}, at line {error.lineno}, column {error.colno}: {error.msg}")
+        refuse(path, f"{problem}, at line {error.lineno}, column {error.colno}: {error.msg}")
     except UnicodeDecodeError as error:
-        _refuse(f"is not UTF-8, at byte {error.start}. Write it in that encoding")
+        refuse(path, f"is not UTF-8, at byte {error.start}. Write it in that encoding")
 
 
 class _Unstorable(json.JSONDecodeError):
@@ -98,7 +117,5 @@ def _problem_of_number(digits: str) -> str | None:
     return None
 
 
-def _refuse(problem: str) -> NoReturn:
-    raise LaunchError(
-        Reason.INVALID_XCOM, f"The job exited with code 0, but its {XCOM_DIR}/return.json {problem}."
-    ) from None
+def refuse(path: str, problem: str) -> NoReturn:
+    raise LaunchError(Reason.INVALID_XCOM, f"The job's {path} {problem}.") from None

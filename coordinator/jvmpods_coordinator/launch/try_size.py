@@ -32,9 +32,14 @@ _NO_ENV: Mapping[str, str] = {}
 
 
 def sized_for_try(
-    config: ResolvedConfig, instance: Instance, client: KubeClient, log: FilteringBoundLogger
+    config: ResolvedConfig,
+    instance: Instance,
+    client: KubeClient,
+    log: FilteringBoundLogger,
+    *,
+    rescheduled: bool = False,
 ) -> ResolvedConfig:
-    """Apply `oom_retry_memory`."""
+    """Apply `oom_retry_memory`. A `rescheduled` try has run before, with the same number."""
     settings, limit = config.settings, limit_of(task_container(config.template), "memory")
     if not (settings.oom_retry_memory and limit):
         return config
@@ -42,7 +47,7 @@ def sized_for_try(
     config = config._replace(settings=settings.model_copy(update={"failed_pod_ttl": kept}))
     if "failed_pod_ttl" in settings.model_fields_set and settings.failed_pod_ttl < kept:
         log.info("For `oom_retry_memory`, a failed JvmTask stays for a day instead of `failed_pod_ttl`.")
-    earlier = _earlier_tries(config, instance, client, log)
+    earlier = _earlier_tries(config, instance, client, log) if instance.try_number > 1 or rescheduled else []
     if too_small := max(_limits_that_failed(earlier), key=parse_quantity, default=None):
         return _after_lack_of_memory(config, limit, too_small, settings.oom_retry_memory, log)
     return config
@@ -92,8 +97,6 @@ def _chosen_heap(request: LaunchRequest, job_env: Mapping[str, str]) -> tuple[st
 def _earlier_tries(
     config: ResolvedConfig, instance: Instance, client: KubeClient, log: FilteringBoundLogger
 ) -> list[Json]:
-    if instance.try_number <= 1:
-        return []
     give_up_at = time.monotonic() + min(_LONGEST_LOOKUP, config.settings.launch_timeout)
     while True:
         try:

@@ -40,10 +40,13 @@ class LaunchDeadline(NamedTuple):
 class NotReady(LaunchError):
     """A launch that failed, with how far it got."""
 
-    def __init__(self, diagnosis: Diagnosis, task: JvmTask, relay_problem: str | None) -> None:
+    def __init__(
+        self, diagnosis: Diagnosis, task: JvmTask, relay_problem: str | None, waited_for: Reason | None = None
+    ) -> None:
         super().__init__(diagnosis.reason, diagnosis.message)
         self.task = task
         self.relay_problem = relay_problem
+        self.waited_for = waited_for
 
 
 class Launch:
@@ -74,7 +77,8 @@ class Launch:
             self._create()
             self._follow()
         except LaunchError as error:
-            raise NotReady(error.diagnosis, self._task, self._relay_problem()) from None
+            waited_for = self._waiting_for.reason if self._waiting_for else None
+            raise NotReady(error.diagnosis, self._task, self._relay_problem(), waited_for) from None
         finally:
             if self._connection:
                 self._connection.close()

@@ -33,6 +33,8 @@ class SidecarReport(TypedDict, total=False):
     refusal: str
     """As `detail`, but it names the command's program."""
     optionsUnread: bool
+    outlets: str
+    """A job's `outlets.json`, in Base64."""
 
 
 def without_output(report: SidecarReport) -> SidecarReport:

@@ -7,7 +7,14 @@ import time
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
-from jvmpods_link.protocol.constants import MAX_XCOM_SIZE, OOM_EXIT_CODE, XCOM_DIR, Cause
+from jvmpods_link.protocol.constants import (
+    MAX_OUTLETS_SIZE,
+    MAX_XCOM_SIZE,
+    OOM_EXIT_CODE,
+    OUTLETS_FILE,
+    XCOM_FILE,
+    Cause,
+)
 from jvmpods_link.sidecar.channels import Channels, Sink
 from jvmpods_link.sidecar.class_archive import ClassArchive
 from jvmpods_link.sidecar.command import (
@@ -50,7 +57,7 @@ class Phase(Enum):
     """No JVM runs, since the job is a command or needs one of its own."""
     RUNNING = auto()
     COLLECTING = auto()
-    """Its XCom and its cgroup's figures."""
+    """Its XCom, its outlets' metadata and its cgroup's figures."""
     ENDED = auto()
 
 
@@ -66,7 +73,7 @@ class Jvm:
         """Why its command cannot start, in words that may be for the worker alone."""
         self.cause: Cause | None = None
         """Set if its start script has run something else, which makes the exit code meaningless."""
-        self.xcom = b""
+        self.xcom = self.outlets = b""
         self.dump_refused = False
         """Whether no JVM would answer the last `dump_threads`."""
         self.channels = Channels(run_dir, job=settings["job"])
@@ -286,17 +293,26 @@ class Jvm:
     async def _collect(self, code: int, *, job: bool) -> None:
         self.phase = Phase.COLLECTING
         if job and code == 0 and not self._memory_ran_out:
-            # As the job's own user, and with its own view of any link. The worker refuses what is cut short.
-            limit = MAX_XCOM_SIZE + 2
-            reply = await self.entrypoint.ask("show", f"{XCOM_DIR}/return.json", limit=limit)
-            if not (reply.endswith(b"\0") or len(reply) == limit):
-                code = _KILLED
-            self.xcom = reply[:-1]
+            xcom = await self._read(XCOM_FILE, MAX_XCOM_SIZE)
+            outlets = None if xcom is None else await self._read(OUTLETS_FILE, MAX_OUTLETS_SIZE)
+            self.xcom, self.outlets = xcom or b"", outlets or b""
+            code = _KILLED if outlets is None else code
+        # A file that never ends, such as a FIFO, must not hold up a failure.
+        elif job and not self._killed and await self.entrypoint.ask("succeeds", "test", "-f", XCOM_FILE):
+            self.xcom = await self._read(XCOM_FILE, MAX_XCOM_SIZE) or b""
         if self._files:
             await self._files.remove_contents()
         if self.entrypoint.pid == 1:
             self.usage.take_cgroup(await self._container.read(CGROUP_FILES))
         self._end(code)
+
+    async def _read(self, path: str, limit: int) -> bytes | None:
+        """As the job's own user, and with its own view of any link. Return None if that was killed.
+
+        Of a file past the limit it returns one byte more, which the worker refuses.
+        """
+        reply = await self.entrypoint.ask("show", path, limit=limit + 2)
+        return reply[:-1] if reply.endswith(b"\0") or len(reply) == limit + 2 else None
 
     def _end(self, code: int | None) -> None:
         if self._files:

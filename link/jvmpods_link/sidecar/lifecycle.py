@@ -6,6 +6,7 @@ of a durable task, which runs nothing, waits for as long as the operator keeps i
 
 from __future__ import annotations
 
+import binascii
 import contextlib
 import json
 import math
@@ -114,6 +115,7 @@ class Sidecar:
             "usage": self._jvm.usage.totals(),
             "refusal": self._jvm.refusal,
             "optionsUnread": self._jvm.options_unread,
+            "outlets": binascii.b2a_base64(self._jvm.outlets, newline=False).decode(),
         }
         self._streams.write(Channel.EXIT, json.dumps(report).encode())
         while not self._streams.drained and (self._session.peer or self._holding) and self._peer_may_return():
