@@ -227,7 +227,7 @@ class Execution:
         return client_for(stored_access(self._store) or coordinator_kwargs(self._job, ClusterAccess._fields))
 
     def _instance(self) -> Instance:
-        """A rescheduled try keeps its id in Airflow. Without a new one, it would not wait for its last JVM."""
+        """Airflow keeps a rescheduled try's id, but the operator's fence holds only between two ids."""
         instance, count = task_instance(self._ti), self._reschedules
         return instance.model_copy(update={"id": f"{instance.id}-r{count}"}) if count else instance
 

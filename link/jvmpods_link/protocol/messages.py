@@ -41,6 +41,8 @@ class Channel(IntEnum):
     """From a worker, in place of TERM: any record asks for a thread dump first."""
     MASKS = 17
     """What a job's workers mask, sealed: from each before its input, and to each before output."""
+    TAIL = 18
+    """The end of a job's output once more, before its exit, for a worker that has not seen all of it."""
 
 
 class Action(IntEnum):

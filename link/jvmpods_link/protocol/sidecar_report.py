@@ -19,6 +19,8 @@ class SidecarReport(TypedDict, total=False):
     holder: int | None
     detachTimeout: float
     outputWaiting: bool
+    hasOutput: bool
+    """Whether any waits while no worker is there."""
     # Once the JVM has ended.
     code: int | None
     cause: Cause | None
