@@ -124,7 +124,7 @@ def provide_agent() -> None:
     stamp = TOOLS / ".agent.stamp"
     if not any(build_agent.FOLDER.glob("*.jar")):
         stamp.unlink(missing_ok=True)
-    sources = [Path(build_agent.__file__), *sorted(build_agent.FOLDER.glob("*.java"))]
+    sources = [Path(build_agent.__file__), *sorted(build_agent.FOLDER.rglob("*.java"))]
     step(
         "Building the sidecar's JARs",
         lambda: build_agent.build(TOOLS / "jdk-21" / "bin" / "javac"),
