@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import ClassVar
 from urllib.parse import urlencode
 
-from devenv import images
+from devenv import images, spark
 from devenv.cluster.api import Api, Object
 from devenv.cluster.kubeconfig import write_kubeconfig
 from devenv.node.controls import NodeControls
@@ -39,6 +39,9 @@ class Cluster(Api, abc.ABC):
 
     def java_image(self, version: int = 21) -> str:
         return images.JAVA[version]
+
+    def spark_image(self, major: int = 4) -> str:
+        return spark.image_name(major)
 
     @property
     def shell_less_java_image(self) -> str:

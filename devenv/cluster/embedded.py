@@ -10,7 +10,7 @@ import unittest
 from collections.abc import Iterator
 from pathlib import Path
 
-from devenv import images
+from devenv import images, spark
 from devenv.cluster.base import Cluster
 from devenv.cluster.control_plane import ControlPlane
 from devenv.cluster.folders import log_folder, scratch_folder
@@ -41,6 +41,10 @@ class EmbeddedCluster(Cluster):
         if version == 8:  # Only slow tests install that JDK.
             self.node.add_java_image(images.JAVA[version], java_home(version))
         return images.JAVA[version]
+
+    def spark_image(self, major: int = 4) -> str:
+        spark.add_image(self.node, major)
+        return spark.image_name(major)
 
     def require_busybox(self) -> None:
         if busybox() is None:
