@@ -51,6 +51,8 @@ policy:
 #   team-a:
 #     secrets: [team-a-*]
 #     airflowServiceAccounts: [airflow/airflow-worker-team-a]
+# With `spark: true`, a task there may be Spark's driver, which creates pods that pass by this policy.
+# `sparkServiceAccounts` names accounts of your own that may be drivers too: see docs/spark.md.
 taskNamespaces: {}
 
 sidecar:
@@ -147,6 +149,8 @@ networkPolicy:
   # Let task pods reach only the relay, DNS and what the egress rules in `taskEgress` allow.
   restrictTaskEgress: false
   taskEgress: []
+  # Egress rules by which Spark's drivers reach the API server. Required with restrictTaskEgress and Spark.
+  apiServerEgress: []
 
 metrics:
   # These two need the Prometheus Operator. `labels` are those by which your Prometheus selects them.

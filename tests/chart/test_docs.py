@@ -54,8 +54,9 @@ def blocks(text, kind):
 
 
 def defaults(schema, values, prefix=""):
-    for_a_parent_chart = set() if prefix else {"global", "enabled"}
-    assert schema["properties"].keys() - for_a_parent_chart == values.keys(), prefix
+    for_a_parent_chart, refused = {"global", "enabled"}, {"spark"}
+    no_values = {"": for_a_parent_chart, "policy.": refused}.get(prefix, set())
+    assert schema["properties"].keys() - no_values == values.keys(), prefix
     for key, value in values.items():
         if "properties" in schema["properties"][key]:
             yield from defaults(schema["properties"][key], value, f"{prefix}{key}.")
@@ -71,7 +72,8 @@ def test_values_schema_and_page_agree():
 
 def test_a_task_namespace_takes_the_keys_of_policy():
     entry = SCHEMA["properties"]["taskNamespaces"]["additionalProperties"]
-    assert entry["properties"].keys() == {*VALUES["policy"], "airflowServiceAccounts"}
+    own = ("airflowServiceAccounts", "spark", "sparkServiceAccounts")
+    assert entry["properties"].keys() == {*VALUES["policy"], *own}
 
 
 def test_operations_lists_every_metric_with_its_labels():

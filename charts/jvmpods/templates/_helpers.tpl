@@ -51,12 +51,25 @@ jvmpods.dev/operator: {{ include "jvmpods.name" . | quote }}
 {{- define "jvmpods.policies" -}}
 {{- $policies := dict .Release.Namespace .Values.policy -}}
 {{- include "jvmpods.checkPolicy" (list "policy" .Values.policy) -}}
+{{- if hasKey .Values.policy "spark" -}}
+{{- fail "policy.spark cannot be set, since a driver creates pods and could so read the operator's Secret. Give Spark a namespace of its own, with taskNamespaces.NAME.spark: true." -}}
+{{- end -}}
 {{- range $namespace, $settings := .Values.taskNamespaces -}}
 {{- if eq $namespace $.Release.Namespace -}}
 {{- fail (printf "taskNamespaces.%s is the release's own namespace: use `policy` and `airflow.serviceAccounts` for that." $namespace) -}}
 {{- end -}}
 {{- include "jvmpods.checkPolicy" (list (printf "taskNamespaces.%s" $namespace) ($settings | default dict)) -}}
-{{- $_ := set $policies $namespace (omit ($settings | default dict) "airflowServiceAccounts") -}}
+{{- $policy := omit ($settings | default dict) "airflowServiceAccounts" "sparkServiceAccounts" -}}
+{{- with ($settings).sparkServiceAccounts -}}
+{{- if not $policy.spark -}}
+{{- fail (printf "taskNamespaces.%s.sparkServiceAccounts needs taskNamespaces.%s.spark: true." $namespace $namespace) -}}
+{{- end -}}
+{{- if has "default" . -}}
+{{- fail (printf "taskNamespaces.%s.sparkServiceAccounts lists default, which would let every pod there create pods. Make an account for Spark." $namespace) -}}
+{{- end -}}
+{{- $_ := set $policy "serviceAccounts" (concat (dig "serviceAccounts" (list "default") $policy) . | uniq) -}}
+{{- end -}}
+{{- $_ := set $policies $namespace $policy -}}
 {{- end -}}
 {{- toJson $policies -}}
 {{- end }}
@@ -64,6 +77,15 @@ jvmpods.dev/operator: {{ include "jvmpods.name" . | quote }}
 {{/* JSON: the sorted names of the task namespaces. */}}
 {{- define "jvmpods.namespaces" -}}
 {{- include "jvmpods.policies" . | fromJson | keys | sortAlpha | toJson -}}
+{{- end }}
+
+{{/* JSON: the sorted names of those in which a task may be Spark's driver. */}}
+{{- define "jvmpods.sparkNamespaces" -}}
+{{- $names := list -}}
+{{- range $namespace, $policy := include "jvmpods.policies" . | fromJson -}}
+{{- if $policy.spark }}{{ $names = append $names $namespace }}{{ end -}}
+{{- end -}}
+{{- toJson $names -}}
 {{- end }}
 
 {{/* JSON: the RBAC subjects that may launch tasks. Takes the root and a task namespace. */}}
@@ -152,5 +174,16 @@ nodeSelector: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- with .Values.tolerations }}
 tolerations: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* The egress rules that task pods and Spark's executors share. */}}
+{{- define "jvmpods.taskEgress" -}}
+# To any address, since a cluster's DNS may be a Service or a cache on the node.
+- ports:
+    - {port: 53, protocol: UDP}
+    - {port: 53, protocol: TCP}
+{{- with .Values.networkPolicy.taskEgress }}
+{{ toYaml . }}
 {{- end }}
 {{- end }}

@@ -7,6 +7,7 @@
   "sidecarResources" (.Values.sidecar.resources | default dict)
   "pullSecrets" (include "jvmpods.pullSecrets" . | fromJsonArray)
   "runAsUser" .Values.runAsUser
+  "sparkServiceAccount" (printf "%s-spark" $name)
   "relayUrl" (include "jvmpods.relayUrl" .)
   "caConfigMap" (printf "%s-ca" $name) }}
 apiVersion: apps/v1

@@ -73,13 +73,7 @@ spec:
             matchLabels: {{- include "jvmpods.selector" $ | nindent 14 }}
       ports:
         - port: 8443
-    # To any address, since a cluster's DNS may be a Service or a cache on the node.
-    - ports:
-        - {port: 53, protocol: UDP}
-        - {port: 53, protocol: TCP}
-    {{- with $settings.taskEgress }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+    {{- include "jvmpods.taskEgress" $ | nindent 4 }}
   {{- else }}
   policyTypes: [Ingress]
   {{- end }}

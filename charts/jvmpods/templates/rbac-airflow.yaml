@@ -22,6 +22,17 @@ rules:
   - apiGroups: [jvmpods.dev]
     resources: [jvmpools]
     verbs: [get, list]
+  {{- if has . (include "jvmpods.sparkNamespaces" $ | fromJsonArray) }}
+  # For the doctor's check that a namespace with Spark's rights enforces a Pod Security level.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [{{ quote . }}]
+    verbs: [get]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [rolebindings]
+    resourceNames: [jvmpods-spark]
+    verbs: [get]
+  {{- end }}
 {{- if $subjects }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
