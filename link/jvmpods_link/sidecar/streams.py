@@ -64,6 +64,8 @@ class Streams:
             "holder": self._session.holder,
             "detachTimeout": self.detach_timeout,
             "outputWaiting": self._outbox.size >= DISK_LIMIT // 2,
+            # Not while a worker takes it, or each line would cost a report.
+            "hasOutput": not (self._session.live or self.drained),
         }
 
     def _make_durable(self) -> DurableTask:
