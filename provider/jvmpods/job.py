@@ -62,3 +62,7 @@ class Job(NamedTuple):
     """What the names of its JvmTask and a cold pod begin with, instead of the task's id."""
     format_output: Callable[[str], str | None] | None = None
     """Makes the text of a record from the job's masked output. With None from it, the output is not shown."""
+    awaited_containers: Sequence[str] = ()
+    """The pod's other containers that must also end, and succeed."""
+    final_kwargs: Callable[[Mapping[str, Any]], Mapping[str, Any]] | None = None
+    """Given the pod template that all layers make, returns kwargs of a pod to lay over those."""

@@ -46,6 +46,7 @@ def find_program(
     _warn_of_unused(job, program, warn)
     java = program.java._replace(
         spark_driver=job.spark_driver,
+        sized_by_default=not job.as_written,
         expands_variables=job.expands_variables,
         working_dir=job.working_dir,
         content_paths=tuple(job.file_contents or ()),

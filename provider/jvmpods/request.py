@@ -18,7 +18,13 @@ from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.airflow.entries import find_entry
 from jvmpods_coordinator.airflow.installation import installation_id
 from jvmpods_coordinator.config.kwargs import Kwargs, PodKwargs, validate
-from jvmpods_coordinator.config.layering import DagBundle, MatchContext, ResolvedConfig, resolve_config
+from jvmpods_coordinator.config.layering import (
+    DagBundle,
+    MatchContext,
+    ResolvedConfig,
+    read_layers,
+    resolve_config,
+)
 from jvmpods_coordinator.launch.job_input import JobInput
 from jvmpods_coordinator.launch.request import LaunchRequest, build_request
 
@@ -38,9 +44,17 @@ def bundle_of(dag: Any, ti: Any) -> DagBundle:
 
 
 def job_config(job: Job, kwargs: Kwargs, bundle: DagBundle) -> ResolvedConfig:
-    top = validate(PodKwargs, job.pod_kwargs, f"The arguments of {job.task_id}")
+    source, root = f"The arguments of {job.task_id}", bundle.root
+    top = validate(PodKwargs, job.pod_kwargs, source)
     context = MatchContext(bundle.name, job.dag_id, job.task_id, job.queue)
-    config = resolve_config(kwargs, context, top, bundle_root=bundle.root, dag_folder=job.dag_folder)
+    if job.as_written:
+        # A namespace goes with the cluster, which may be the coordinator's.
+        named = [layer.namespace for layer in read_layers(kwargs) if layer.namespace]
+        kwargs, root = Kwargs(namespace=named[-1] if named else None), None
+    config = resolve_config(kwargs, context, top, bundle_root=root, dag_folder=job.dag_folder)
+    if job.final_kwargs:
+        final = validate(PodKwargs, job.final_kwargs(config.template), source)
+        config = resolve_config(kwargs, context, top, final, bundle_root=root, dag_folder=job.dag_folder)
     # Operators that differ in these must not take each other's pools for older deploys of their own.
     own: list[Any] = [job.jar, job.classpath, top.model_dump(mode="json", exclude_unset=True)]
     if top.files or job.working_dir or job.file_contents or isinstance(top.pod_template, str):
@@ -60,7 +74,7 @@ def job_request(
 ) -> LaunchRequest:
     request = build_request(
         purpose,
-        job.task_id,
+        job.name_hint or job.task_id,
         program.config,
         program.java,
         warn,
@@ -71,7 +85,8 @@ def job_request(
     words = list(map(arguments.as_text, [*(job.command or ()), *(job.args or ())]))
     for named in (job.properties, job.env):
         words += [f"{name}={arguments.as_text(value)}" for name, value in (named or {}).items()]
-    request.warn_of_worker_paths(words, warn)
+    if not job.as_written:  # Such a pod never had the worker's files.
+        request.warn_of_worker_paths(words, warn)
     return request._replace(
         pod_metadata=PodMetadata.model_validate(job.pod_metadata) if job.pod_metadata else None,
         keep_pod=KeepPod(job.keep_pod) if job.keep_pod else None,

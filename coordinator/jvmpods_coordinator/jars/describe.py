@@ -40,6 +40,8 @@ class JavaCommand(NamedTuple):
     """The keys of `file_contents`, as the user gave them."""
     expands_variables: bool = False
     spark_driver: bool = False
+    sized_by_default: bool = True
+    """Whether it gets our requests and heap where the user has chosen none."""
 
 
 class Fetched(NamedTuple):

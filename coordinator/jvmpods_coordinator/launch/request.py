@@ -148,8 +148,12 @@ def build_recipe(
     settings, container = config.settings, task_container(config.template)
     is_command = command.job is JobKind.COMMAND
     check_sizes(config.template, [*settings.entrypoint, *settings.jvm_args])
-    with config.origins.blaming("resources.limits.memory"):
-        heap = default_heap(container, settings, files.text, warn, is_command=is_command)
+    heap, size = None, {}
+    if command.sized_by_default:
+        with config.origins.blaming("resources.limits.memory"):
+            heap = default_heap(container, settings, files.text, warn, is_command=is_command)
+        sent_bytes = jars.sent_bytes + sum(each.room_in_pod for each in files.packed)
+        size = {"resources": {"requests": default_requests(container, sent_bytes, warn)}}
     if settings.oom_retry_memory and limit_of(container, "memory") is None:
         warn("`oom_retry_memory` has no limit to double. Set resources.limits.memory too.")
     variables = {entry["name"] for entry in container.get("env") or []}
@@ -158,11 +162,10 @@ def build_recipe(
             "USE_SYSTEM_CA_CERTS is read by the image's ENTRYPOINT, which a pod does not run by itself. For "
             'Temurin, set `entrypoint` to ["/__cacert_entrypoint.sh"].'
         )
-    sent_bytes = jars.sent_bytes + sum(each.room_in_pod for each in files.packed)
     defaults = with_task_container(
         # One that the template sets keeps its place there, after the variables that it refers to.
         env=[entry for entry in env_entries(command.env) if entry["name"] not in variables],
-        resources={"requests": default_requests(container, sent_bytes, warn)},
+        **size,
     )
     marker = with_task_container(env=env_entries({DEFAULT_HEAP_VARIABLE: heap})) if heap else {}
     # The SDK would catch the error, and the next try get no more memory. A later flag of the user's wins.
