@@ -82,13 +82,14 @@ def _try_ended(ti: Any, error: object) -> None:
 
 
 def _may_have_left_a_jvm(ti: Any) -> bool:
-    """Any task may run a job, but only if its Dag has imported the operator."""
-    return "jvmpods.operators" in sys.modules and (ti.try_number > 1 or ti.state != "success")
+    """Any task may run a job, but only if its Dag has imported one of our operators."""
+    return "jvmpods.base" in sys.modules and (ti.try_number > 1 or ti.state != "success")
 
 
 def _stop_leftover(ti: Any) -> None:
     import structlog
 
+    from jvmpods.cluster import clients_of
     from jvmpods_coordinator.airflow.leftovers import stop_leftover
     from jvmpods_coordinator.airflow.try_state import ask_state
 
@@ -97,8 +98,10 @@ def _stop_leftover(ti: Any) -> None:
         return ask_state(ti.get_task_states, ti) if ti.state == "up_for_retry" else str(ti.state.value)
 
     if (store := ti.get_template_context().get("task_state_store")) is not None:
-        durable = getattr(ti.task, "durable", True)
-        stop_leftover(store, ti.try_number, state, structlog.get_logger("jvmpods"), retry_joins=durable)
+        durable, log = getattr(ti.task, "durable", True), structlog.get_logger("jvmpods")
+        stop_leftover(
+            store, ti.try_number, state, log, retry_joins=durable, clients=lambda: clients_of(ti.task)
+        )
 
 
 def _sweep(row: Any) -> None:

@@ -9,6 +9,7 @@ import pytest
 from jvmpods_api.models import digest
 from jvmpods_api.pod.template import task_container
 from jvmpods_coordinator.launch import durable
+from jvmpods_coordinator.launch.client import ClusterAccess
 from jvmpods_coordinator.launch.task import JvmTask
 from tests.simulation.durable.airflow import Job, StateStore
 
@@ -18,6 +19,8 @@ PASSWORD = b"--password=letmein"
 
 class Cluster:
     """Has one JvmTask."""
+
+    access, server = ClusterAccess(), "https://one"
 
     def request(self, method, path, body=None, *, timeout):
         if method == "POST":

@@ -7,8 +7,6 @@ import pytest
 
 from jvmpods import sweep
 from jvmpods_api import names
-from jvmpods_coordinator.airflow import leftovers
-from jvmpods_coordinator.launch.client import ClusterAccess
 from jvmpods_coordinator.launch.durable import StoredTask
 from tests.simulation.durable.airflow import Job
 
@@ -19,15 +17,12 @@ STORED = StoredTask("one/job/uid", "share", {}, 1, 1)
     ("task_id", "reason", "released"),
     [("t", "Detached", True), ("t", "Running", False), ("u", "Detached", False)],
 )
-def test_only_the_ended_tasks_own_jvm_is_stopped_once_no_worker_holds_it(
-    monkeypatch, task_id, reason, released
-):
+def test_only_the_ended_tasks_own_jvm_is_stopped_once_no_worker_holds_it(task_id, reason, released):
     spec, status = Job().request(1).spec("0" * 64, 60).dump(), {"phase": "Running", "reason": reason}
     client = mock.Mock(
         **{"request.return_value": {"metadata": {"uid": "uid"}, "spec": spec, "status": status}}
     )
-    monkeypatch.setattr(leftovers, "client_for", lambda access: client)
-    sweep._stop(STORED, ("d", "r", task_id), [ClusterAccess()])
+    sweep._stop(STORED, ("d", "r", task_id), [lambda: client])
     assert (names.RELEASED_ANNOTATION in str(client.request.call_args_list)) == released
 
 

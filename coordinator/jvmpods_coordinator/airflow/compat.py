@@ -6,10 +6,26 @@ from typing import TYPE_CHECKING
 
 try:
     from airflow.sdk.configuration import conf
-    from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException, AirflowTaskTimeout
+    from airflow.sdk.exceptions import (
+        AirflowFailException,
+        AirflowNotFoundException,
+        AirflowSkipException,
+        AirflowTaskTimeout,
+    )
 except ImportError:
     if not TYPE_CHECKING:
         from airflow.configuration import conf
-        from airflow.exceptions import AirflowFailException, AirflowSkipException, AirflowTaskTimeout
+        from airflow.exceptions import (
+            AirflowFailException,
+            AirflowNotFoundException,
+            AirflowSkipException,
+            AirflowTaskTimeout,
+        )
 
-__all__ = ["AirflowFailException", "AirflowSkipException", "AirflowTaskTimeout", "conf"]
+__all__ = [
+    "AirflowFailException",
+    "AirflowNotFoundException",
+    "AirflowSkipException",
+    "AirflowTaskTimeout",
+    "conf",
+]

@@ -17,7 +17,7 @@ from jvmpods_api.models import Purpose
 from jvmpods_api.reasons import LaunchError
 from jvmpods_coordinator.airflow import private_api
 from jvmpods_coordinator.airflow.commands import prepared_task
-from jvmpods_coordinator.airflow.installation import installation_id, task_instance
+from jvmpods_coordinator.airflow.installation import installation_id, task_instance, warn_if_untested
 from jvmpods_coordinator.airflow.sdk_task import SdkTask, stop_earlier_try
 from jvmpods_coordinator.config.kwargs import Kwargs, validate
 from jvmpods_coordinator.launch.client import client_for
@@ -59,6 +59,7 @@ class KubernetesJavaCoordinator(JavaCoordinator):
     ) -> BaseCoordinator.ExecutionResult:
         log = (logger or structlog.get_logger()).bind(logger="jvmpods")
         task_log = TaskLog(lambda name: log.bind(logger=name))
+        warn_if_untested(log.warning)
         try:
             with prepared_task(self.kwargs, what, os.fspath(dag_rel_path), bundle_info, log) as prepared:
                 config, command = prepared

@@ -5,11 +5,13 @@ from __future__ import annotations
 import pkgutil
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.config.kwargs import Kwargs, validate
-from jvmpods_coordinator.launch.client import ClusterAccess
+from jvmpods_coordinator.launch.client import ACCESS_KWARGS, ClusterAccess, client_for
+from jvmpods_coordinator.launch.elsewhere import LazyClient
 
 CLASSPATH = "jvmpods_coordinator.KubernetesJavaCoordinator"
 
@@ -51,9 +53,13 @@ def find_entry(
 def configured_accesses() -> list[ClusterAccess]:
     """Each way to a cluster that an entry of ours has. With no entry, a job takes the default one."""
     keys = [key for key, entry in _sdk_option("coordinators").items() if _is_ours(entry)]
-    sources = (find_entry(key, None, "its key", ClusterAccess._fields) for key in keys)
+    sources = (find_entry(key, None, "its key", ACCESS_KWARGS) for key in keys)
     accesses = dict.fromkeys(ClusterAccess.of(source.kwargs) for source in sources if source)
     return list(accesses) or [ClusterAccess()]
+
+
+def configured_clients() -> list[LazyClient]:
+    return [partial(client_for, access) for access in configured_accesses()]
 
 
 def _sdk_option(name: str) -> dict[str, Any]:

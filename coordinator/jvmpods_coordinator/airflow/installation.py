@@ -6,12 +6,16 @@ import base64
 import contextlib
 import json
 import time
+from collections.abc import Callable
 from typing import Any
+
+import airflow
 
 from jvmpods_api.kube.credentials import own_namespace
 from jvmpods_api.models import Instance, digest
 from jvmpods_api.reasons import Reason
 from jvmpods_coordinator.airflow.compat import conf
+from jvmpods_coordinator.airflow.version import untested
 from jvmpods_coordinator.launch.wait import LaunchDeadline
 
 _TOKEN_MARGIN = 30.0
@@ -23,6 +27,12 @@ def installation_id() -> str:
     """Tells apart the Airflow installations that share a namespace for their pods."""
     urls = conf.get("api", "base_url", fallback=""), conf.get("core", "execution_api_server_url", fallback="")
     return digest(*urls, own_namespace())
+
+
+def warn_if_untested(warn: Callable[[str], object]) -> None:
+    # Not from the package's metadata, which is slow to find.
+    if warning := untested(airflow.__version__):
+        warn(warning)
 
 
 def task_instance(ti: Any) -> Instance:

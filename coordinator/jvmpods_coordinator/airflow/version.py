@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from importlib.metadata import PackageNotFoundError, version
 
+from jvmpods_api import __version__
 from jvmpods_api.reasons import LaunchError, Reason
 
 COORDINATORS_SINCE = (3, 3)
@@ -26,6 +27,17 @@ def airflow_series() -> tuple[int, ...]:
 
 def series_of(release: str) -> tuple[int, ...]:
     return tuple(int(part) for part in release.split(".")[:2])
+
+
+def untested(release: str) -> str | None:
+    """A warning for a release that is newer than any that the tests have run on."""
+    if series_of(release) <= NEWEST_TESTED:
+        return None
+    newest = ".".join(map(str, NEWEST_TESTED))
+    return (
+        f"Airflow is {release}, and jvmpods {__version__} is tested up to {newest}. It uses parts of Airflow "
+        "that are not public, so upgrade jvmpods if a task misbehaves."
+    )
 
 
 def require_coordinators() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import os
 import ssl
@@ -22,19 +23,37 @@ from jvmpods_coordinator.config.kwargs import Kwargs
 TIMEOUT = 10.0
 _LONGEST_IDLE = 60.0
 """A load balancer may drop an idle connection in silence, and using that would cost a whole timeout."""
+ACCESS_KWARGS = ("kubeconfig", "kube_context", "strict_tls", "relay_url")
 
 
 class ClusterAccess(NamedTuple):
-    """The kwargs that say how to reach a cluster."""
+    """How to reach a cluster. It holds no secret, since triggers and the state store keep it."""
 
     kubeconfig: str | None = None
     kube_context: str | None = None
     strict_tls: bool = True
     relay_url: str | None = None
+    in_cluster: bool | None = None
+    verify_tls: bool = True
+    conn_id: str | None = None
+    """The Airflow connection that has the credentials, for which the provider has a client."""
 
     @classmethod
     def of(cls, kwargs: Kwargs) -> Self:
-        return cls(*(getattr(kwargs, name) for name in cls._fields))
+        return cls(*(getattr(kwargs, name) for name in ACCESS_KWARGS))
+
+    def credentials(self, hint: str, document: Json | None = None) -> Credentials:
+        """`document` stands for the kubeconfig's file."""
+        try:
+            return load_credentials(
+                document or self.kubeconfig,
+                self.kube_context,
+                strict_tls=self.strict_tls,
+                in_cluster=bool(self.in_cluster),
+                verify_tls=self.verify_tls,
+            )
+        except NoCredentials as error:
+            raise LaunchError(Reason.INVALID_CONFIG, f"{str(error).rstrip('.')}. {hint}") from None
 
 
 class KubeClient:
@@ -48,6 +67,16 @@ class KubeClient:
     @property
     def namespace(self) -> str:
         return self._credentials.namespace
+
+    @property
+    def server(self) -> str:
+        return self._credentials.server
+
+    def through(self, relay_url: str) -> Self:
+        """The same client, for a relay at that address."""
+        twin = copy.copy(self)
+        twin.access = self.access._replace(relay_url=relay_url)
+        return twin
 
     def request(self, method: str, path: str, body: Json | None = None, *, timeout: float = TIMEOUT) -> Json:
         if time.monotonic() - self._used_at > _LONGEST_IDLE:
@@ -85,18 +114,15 @@ class KubeClient:
 
     def reload(self) -> None:
         """Read the credentials again."""
-        access = self.access
-        try:
-            found = load_credentials(access.kubeconfig, access.kube_context, strict_tls=access.strict_tls)
-        except NoCredentials as error:
-            hint = "Mount the worker's service account token, or set `kubeconfig`."
-            raise LaunchError(Reason.INVALID_CONFIG, f"{str(error).rstrip('.')}. {hint}") from None
-        session = requests.Session()
+        found, session = self._load(), requests.Session()
         # The credentials have chosen the proxy, and a .netrc must not replace their token.
         session.trust_env = False
         session.proxies = {"all": found.proxy} if found.proxy else {}
         session.mount("https://", _ClusterTls(found))
         self._credentials, self._session = found, session
+
+    def _load(self) -> Credentials:
+        return self.access.credentials("Mount the worker's service account token, or set `kubeconfig`.")
 
 
 class _ClusterTls(HTTPAdapter):

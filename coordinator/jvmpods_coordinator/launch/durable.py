@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import time
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from structlog.typing import FilteringBoundLogger
@@ -18,6 +19,7 @@ from jvmpods_api.pod.template import task_container
 from jvmpods_api.reasons import Diagnosis, LaunchError, Reason
 from jvmpods_coordinator.config.kwargs import PodKwargs
 from jvmpods_coordinator.launch.client import ClusterAccess, KubeClient
+from jvmpods_coordinator.launch.elsewhere import LazyClient, cluster_digest, find_task, stop_and_wait
 from jvmpods_coordinator.launch.request import LaunchRequest
 from jvmpods_coordinator.launch.task import JvmTask
 from jvmpods_link.protocol.constants import SAVE_TIME
@@ -46,6 +48,10 @@ class Try(NamedTuple):
     max_tries: int
     retries_left: bool
     arguments: bytes
+    rescheduled: bool = False
+    """Whether it has run before, with the same number."""
+    earlier_clients: Callable[[], list[LazyClient]] = list
+    """For a JVM that an earlier try has left in another cluster."""
 
 
 class StoredTask(NamedTuple):
@@ -61,6 +67,16 @@ class StoredTask(NamedTuple):
     holder: int = 0
     delivered: int | None = None
     """Set by a worker that left in good order: how many records it had logged."""
+
+    def find(self, clients: list[LazyClient]) -> JvmTask | None:
+        """See `find_task`."""
+        if task := find_task(self.reference, self.secret, self.digests.get("cluster"), clients):
+            task.holder = self.holder  # So that a release does not end it for a later holder.
+        return task
+
+    def was_made_through(self, client: KubeClient) -> bool:
+        """Whether that has the same API server. A worker of 0.1.0 did not say."""
+        return self.digests.get("cluster") in (None, cluster_digest(self.secret, client))
 
 
 Entry = TypeVar("Entry", StoredTask, ClusterAccess)
@@ -101,15 +117,23 @@ def first_hold(task: JvmTask, request: LaunchRequest, this_try: Try) -> Hold | N
     if not (detach_timeout := request.detach_timeout(retries_left=this_try.retries_left)):
         return None
     found = {name: digest(task.secret, part) for name, part in _parts(request, this_try.arguments).items()}
+    found["cluster"] = cluster_digest(task.share, task.client)
+    if task.client.access.conn_id:
+        # The next try may name another. Other tasks are spared the request.
+        this_try.store.set(_CLUSTER_KEY, task.client.access._asdict())
     stored = StoredTask(task.reference, task.share, found, this_try.number, this_try.max_tries)
     return Hold(task, Holder(0, detach_timeout), this_try.store, stored)
 
 
 def join(request: LaunchRequest, client: KubeClient, this_try: Try, log: FilteringBoundLogger) -> Hold | None:
     """Take over the JVM of an earlier try. One that this try cannot have is stopped."""
-    if not request.durable or this_try.number == 1 or (stored := stored_task(this_try.store)) is None:
+    is_first = this_try.number == 1 and not this_try.rescheduled
+    if not request.durable or is_first or (stored := stored_task(this_try.store)) is None:
         return None
     task = JvmTask(client, stored.reference, stored.secret)
+    moved = task.namespace != _namespace(request, client) or not stored.was_made_through(client)
+    if moved and _stop_if_elsewhere(stored, client, request, this_try, log):
+        return None
     status = _read(task, request.settings.launch_timeout)
     if status is None or status.phase.terminal or task.is_released(stored.holder):
         return None
@@ -119,9 +143,8 @@ def join(request: LaunchRequest, client: KubeClient, this_try: Try, log: Filteri
     if why := why_not_joinable(stored, task.secret, request, this_try):
         log.warning(f"Stopping {jvm} and starting afresh, because {why}{uncollected(status)}")
         # A cleared try's worker may still be stopping it, and a release would cut off its last output.
-        # If that worker has died, the operator stops it for the new JvmTask in its namespace.
-        namespace = request.settings.namespace or client.namespace
-        if stored.max_tries == this_try.max_tries or task.namespace != namespace:
+        # If that worker has died, the operator stops it for the new JvmTask.
+        if stored.max_tries == this_try.max_tries:
             message = f"Try {this_try.number} does not join it: {why}"
             task.release(Diagnosis(Reason.CANCELLED, message), log.warning)
         return None
@@ -139,7 +162,8 @@ def rejoin(store: StateStore, client: KubeClient) -> Hold:
         raise LaunchError(Reason.CANCELLED, "Airflow's state store has lost the record of this task's pod.")
     task, defaults = JvmTask(client, stored.reference, stored.secret), PodKwargs()
     if (status := _read(task, defaults.launch_timeout)) is None:
-        raise LaunchError(Reason.CANCELLED, f"{task} was deleted while the task was deferred.")
+        moved = "" if stored.was_made_through(client) else ", or is in the cluster that it had at its start"
+        raise LaunchError(Reason.CANCELLED, f"{task} was deleted while the task was deferred{moved}.")
     return _next_hold(task, status.detach_timeout_seconds or defaults.detach_timeout, store, stored)
 
 
@@ -172,13 +196,47 @@ def load_task(saved: dict[str, Any] | None) -> StoredTask | None:
 
 
 def stored_access(store: StateStore) -> ClusterAccess | None:
-    """How the worker that deferred the task reached its cluster. One of 0.1.0 did not store that."""
+    """That of the last worker to defer the task, or to start it through a connection."""
     return _load(ClusterAccess, store.get(_CLUSTER_KEY))
 
 
 def _load(kind: type[Entry], saved: dict[str, Any] | None) -> Entry | None:
     """A newer worker may have stored more fields."""
     return kind(**{name: saved[name] for name in kind._fields if name in saved}) if saved else None
+
+
+def _stop_if_elsewhere(
+    stored: StoredTask, client: KubeClient, request: LaunchRequest, this_try: Try, log: FilteringBoundLogger
+) -> bool:
+    """Return False if this try has only another address for the same cluster and namespace."""
+    try:
+        task = stored.find([lambda: client, *this_try.earlier_clients()])
+        if task and task.client is client and task.namespace == _namespace(request, client):
+            return False
+        if task and (task.status.fenced_until or not task.status.phase.terminal):
+            why = "names another cluster or namespace."
+            jvm = f"the JVM of try {stored.try_number} in {task.pod}"
+            log.warning(
+                f"Stopping {jvm} and starting afresh, because this try {why}{uncollected(task.status)}"
+            )
+            ending = Diagnosis(Reason.CANCELLED, f"Try {this_try.number} {why}")
+            stop_and_wait(task, ending, log.warning, request.settings.launch_timeout)
+    except (ApiError, LaunchError) as error:
+        cause = error.diagnosis.message if isinstance(error, LaunchError) else error.message
+        message = (
+            f"This try names another cluster or namespace than try {stored.try_number}, whose JVM may still "
+            f"run, and cannot stop its JvmTask {stored.reference.rpartition('/')[0]}: {cause.rstrip('.')}."
+        )
+        if stored.max_tries == this_try.max_tries:
+            cure = "Name the old one again, or delete that JvmTask and then clear the task."
+            raise LaunchError(Reason.EARLIER_TRY_RUNNING, f"{message} {cure}") from None
+        log.warning(f"{message} Starting afresh all the same, since the task has been cleared.")
+    this_try.store.set(TASK_KEY, stored._replace(secret="")._asdict())
+    return True
+
+
+def _namespace(request: LaunchRequest, client: KubeClient) -> str:
+    return request.settings.namespace or client.namespace
 
 
 def _next_hold(task: JvmTask, detach_timeout: float, store: StateStore, last: StoredTask) -> Hold:

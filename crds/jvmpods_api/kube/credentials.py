@@ -11,7 +11,7 @@ import threading
 import urllib.request
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 _ACCOUNT_DIR = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -38,14 +38,33 @@ def own_namespace() -> str | None:
     return path.read_text("utf-8").strip() if path.exists() else None
 
 
-def load_credentials(kubeconfig: str | None, context: str | None, *, strict_tls: bool) -> Credentials:
-    """Use the pod's own account, unless a kubeconfig or a context is named or this is not a pod."""
-    in_cluster = "KUBERNETES_SERVICE_HOST" in os.environ and (_ACCOUNT_DIR / "token").exists()
+def in_pod() -> bool:
+    return "KUBERNETES_SERVICE_HOST" in os.environ and (_ACCOUNT_DIR / "token").exists()
+
+
+def load_credentials(
+    kubeconfig: str | dict[str, Any] | None,
+    context: str | None,
+    *,
+    strict_tls: bool,
+    in_cluster: bool = False,
+    verify_tls: bool = True,
+) -> Credentials:
+    """Use the pod's own account, unless a kubeconfig or a context is named or this is not a pod.
+
+    `kubeconfig` is a path, or what the file would hold.
+    """
+    if in_cluster and not in_pod():
+        raise NoCredentials("in_cluster is set, but this process is in no pod with a service account token")
+    own = in_cluster or (not (kubeconfig or context) and in_pod())
     try:
-        found = _from_kubeconfig(kubeconfig, context) if kubeconfig or context or not in_cluster else _own()
+        found = _own() if own else _from_kubeconfig(kubeconfig, context)
     except Exception as error:
-        source = kubeconfig or "the pod's service account or the default kubeconfig"
+        named = "kube_config" if isinstance(kubeconfig, dict) else kubeconfig
+        source = named or "the pod's service account or the default kubeconfig"
         raise NoCredentials(f"Cannot load Kubernetes credentials from {source}: {error}") from error
+    if not verify_tls:
+        _trust_any(found.tls)
     if not strict_tls:
         found.tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return found
@@ -72,28 +91,38 @@ def _own() -> Credentials:
     )
 
 
-def _from_kubeconfig(path: str | None, context: str | None) -> Credentials:
+def _trust_any(tls: ssl.SSLContext) -> None:
+    tls.check_hostname = False
+    tls.verify_mode = ssl.CERT_NONE
+
+
+def _from_kubeconfig(source: str | dict[str, Any] | None, context: str | None) -> Credentials:
     # Late, since it is slow to import and a pod's own account does without it.
     from kubernetes import client, config
 
-    path, loaded = path or os.environ.get("KUBECONFIG"), client.Configuration()
+    source, loaded = source or os.environ.get("KUBECONFIG"), client.Configuration()
     with _folder_for_copies() as copies:
-        config.load_kube_config(path, context, loaded, persist_config=False, temp_file_path=copies)
+        load = config.load_kube_config_from_dict if isinstance(source, dict) else config.load_kube_config
+        load(source, context, loaded, persist_config=False, temp_file_path=copies)
         tls = ssl.create_default_context(cafile=loaded.ssl_ca_cert)
         if loaded.cert_file:
             tls.load_cert_chain(loaded.cert_file, loaded.key_file)
     if not loaded.verify_ssl:
-        tls.check_hostname = False
-        tls.verify_mode = ssl.CERT_NONE
-    contexts, current = config.list_kube_config_contexts(path)
-    chosen = next((entry for entry in contexts if entry["name"] == context), current)
+        _trust_any(tls)
+    if isinstance(source, dict):
+        contexts, context = source["contexts"], context or source["current-context"]
+    else:
+        contexts, current = config.list_kube_config_contexts(source)
+        context = context or current["name"]
+    chosen = next(entry for entry in contexts if entry["name"] == context)
 
     def headers() -> dict[str, str]:
         # Clients before 36 file it under the second name.
         token = loaded.get_api_key_with_prefix("BearerToken") or loaded.get_api_key_with_prefix(
             "authorization"
         )
-        return {"Authorization": token} if token else {}
+        # A line end would have the token quoted in an error.
+        return {"Authorization": " ".join(token.split())} if token else {}
 
     return Credentials(
         server=loaded.host.rstrip("/"),
