@@ -22,6 +22,10 @@ INSTANCE_LABEL = f"{GROUP}/instance"
 SPARK_LABEL = f"{GROUP}/spark"
 """A driver creates its executors itself, with this label and the instance's, and without a role."""
 SPARK_DRIVER, SPARK_EXECUTOR = "driver", "executor"
+SPARK_USER = 185
+"""Of Spark's images. A driver and its executors must be one user to commit files on a shared volume."""
+PULL_SECRETS_VARIABLE = "JVMPODS_PULL_SECRETS"
+"""Tells a driver those of its pod, for its executors. Only the operator knows the chart's."""
 
 INSTANCE_ID_ANNOTATION = f"{GROUP}/task-instance-id"
 SIDECAR_ANNOTATION = f"{GROUP}/sidecar-revision"

@@ -54,6 +54,7 @@ class Reason(StrEnum):
 
     ABANDONED = "Abandoned", RetryClass.RETRY
     CANCELLED = "Cancelled", RetryClass.RETRY
+    CONTAINER_FAILED = "ContainerFailed", RetryClass.RETRY
     HEAP_EXHAUSTED = "HeapExhausted", RetryClass.RETRY
     INIT_CONTAINER_FAILED = "InitContainerFailed", RetryClass.RETRY
     JAR_MISMATCH = "JarMismatch", RetryClass.RETRY

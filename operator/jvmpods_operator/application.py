@@ -13,6 +13,7 @@ from jvmpods_api.kube.credentials import Credentials
 from jvmpods_operator.controllers.archive_pods import ArchivePodController
 from jvmpods_operator.controllers.context import Context
 from jvmpods_operator.controllers.events import Events
+from jvmpods_operator.controllers.executors import ExecutorController
 from jvmpods_operator.controllers.pod_writer import PodWriter
 from jvmpods_operator.controllers.pools import PoolController
 from jvmpods_operator.controllers.tasks import TaskController
@@ -49,7 +50,8 @@ class Operator:
         self._election = Election(self._lease_api, settings)
         self._api = api = Api(credentials, self._election.may_write)
         self._cache = cache = Cache()
-        self._watcher = Watcher(cache, api, credentials, list(settings.namespaces))
+        with_spark = [name for name, policy in settings.namespaces.items() if policy.spark]
+        self._watcher = Watcher(cache, api, credentials, list(settings.namespaces), with_spark)
         self._ca_rotator = CaRotator(api, settings, self._election.may_write)
         self._tokens = TokenVerifier(api, settings.sidecar_tokens)
         self._events = Events(api)
@@ -63,7 +65,8 @@ class Operator:
         context = Context(settings, api, cache, pods, self._links, jars, self._events, self._active)
         self._pools = PoolController(context)
         self._archive_pods = ArchivePodController(context, self._archives)
-        self._tasks = TaskController(context, self._pools, self._ca_rotator)
+        self._executors = ExecutorController(context)
+        self._tasks = TaskController(context, self._pools, self._executors, self._ca_rotator)
 
     async def run(self) -> None:
         self._catch_signals()
@@ -138,6 +141,7 @@ class Operator:
         metrics.LEADER.set_function(self._active)
 
     def _wake_owner(self, pod_uid: str) -> None:
+        self._executors.wake(pod_uid)
         if (pod := self._cache.pods.last_seen(pod_uid)) and pod.owner:
             self._tasks.wake(pod.owner)
             self._pools.wake(pod.owner)
@@ -166,6 +170,7 @@ class Operator:
             if not self._new_term.is_set() and self._ca_rotator.contact is not None:
                 self._caught_up = True
                 self._links.restart_clocks()
+                self._executors.wake_all()
                 self._tasks.wake_all()
                 self._pools.wake_all()
                 self._archive_pods.wake()

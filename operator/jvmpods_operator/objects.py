@@ -162,6 +162,10 @@ class Pod(KubeObject):
         return self.labels.get(names.TASK_LABEL)
 
     @property
+    def drives_spark(self) -> bool:
+        return self.labels.get(names.SPARK_LABEL) == names.SPARK_DRIVER
+
+    @property
     def stopped(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
 
@@ -190,6 +194,21 @@ class Pod(KubeObject):
         else:
             keys.append(("idle",))
         return keys
+
+
+class Executor(Pod):
+    """A pod that a Spark driver has created."""
+
+    kind = "Executor"
+
+    def __init__(self, body: Json) -> None:
+        super().__init__(body)
+        owners = body["metadata"].get("ownerReferences") or []
+        self.driver: str | None = next((o["uid"] for o in owners if o["kind"] == "Pod"), None)
+
+    def index_keys(self) -> list[tuple[str, ...]]:
+        instance = self.labels.get(names.INSTANCE_LABEL, "")
+        return [("driver", self.namespace, self.driver), ("instance", instance)] if self.driver else []
 
 
 class PodWarning(KubeObject):

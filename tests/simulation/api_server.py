@@ -69,7 +69,7 @@ class ApiServer:
         if grace and "deletionTimestamp" in body["metadata"]:
             return body
         body = self._save(key, patched(body, {"metadata": marks}), gone=not grace)
-        if key[0] != "pods":
+        if not grace:
             asyncio.get_running_loop().call_later(0.2, self._collect_garbage)
         return body
 

@@ -122,7 +122,7 @@ class SimulatedPod(End):
         body = server.objects.get(self.key)
         exists = body is not None and body["metadata"]["uid"] == self.uid
         deleted = not exists or "deletionTimestamp" in body["metadata"]
-        if deleted and self._kubelet_kills_at == math.inf:
+        if (deleted or "activeDeadlineSeconds" in body["spec"]) and self._kubelet_kills_at == math.inf:
             self._kubelet_kills_at = monotonic() + (0 if self._phase == "Pending" else self._grace)
             if self.exit_code is None and not self.frozen:
                 self._cause = self._cause or Cause.POD_STOPPING

@@ -6,8 +6,10 @@ import asyncio
 import random
 from types import SimpleNamespace
 
+from jvmpods_api import names
 from jvmpods_api.models import Json, RelayContact
 from jvmpods_operator.controllers.context import Context
+from jvmpods_operator.controllers.executors import ExecutorController
 from jvmpods_operator.controllers.pod_writer import PodWriter
 from jvmpods_operator.controllers.pools import PoolController
 from jvmpods_operator.controllers.tasks import TaskController
@@ -36,13 +38,15 @@ class Replica:
         pods = PodWriter(api, cache, settings.pods)
         context = Context(settings, api, cache, pods, links, _JARS, _EVENTS, lambda: self.alive)
         self._pools = PoolController(context)
-        self._tasks = TaskController(context, self._pools, _TRUST)
+        self._executors = ExecutorController(context)
+        self._tasks = TaskController(context, self._pools, self._executors, _TRUST)
         links.on_task_change = self._tasks.wake
         links.on_pod_change = self._wake_owner
         cache.pods.listeners.append(lambda pod: self._wake_owner(pod.uid))
         for key, body in server.objects.items():
             self._take(key, body, gone=False)
         server.watchers.append(self._watch)
+        self._executors.wake_all()
         self._tasks.wake_all()
         self._pools.wake_all()
 
@@ -59,10 +63,12 @@ class Replica:
 
     def _take(self, key: Key, body: Json, gone: bool) -> None:
         if self.alive:
-            index = self._tables[key[0]]
+            is_executor = body["metadata"].get("labels", {}).get(names.SPARK_LABEL) == names.SPARK_EXECUTOR
+            index = self.cache.executors if is_executor else self._tables[key[0]]
             (index.remove_body if gone else index.put)(body)
 
     def _wake_owner(self, pod_uid: str) -> None:
+        self._executors.wake(pod_uid)
         if (pod := self.cache.pods.last_seen(pod_uid)) and pod.owner:
             self._tasks.wake(pod.owner)
             self._pools.wake(pod.owner)

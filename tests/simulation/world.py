@@ -73,7 +73,7 @@ class World:
         while not self.broken and (not plot.done() or self._leftovers()):
             if monotonic() > _TIME_LIMIT:
                 self.broken.append(f"outlives its task: {self._leftovers()}")
-            for actor in [*self.pods, *self.workers]:
+            for actor in self.actors():
                 if not getattr(actor, "finished", False):
                     actor.step()
             await asyncio.sleep(self.rng.uniform(0.1, 0.9))
@@ -83,6 +83,9 @@ class World:
             plot.cancel()
             await asyncio.gather(plot, return_exceptions=True)
         self.replica.alive = False
+
+    def actors(self) -> list:
+        return [*self.pods, *self.workers]
 
     def start_operator(self) -> None:
         self.replica = Replica(self.server, _SETTINGS, self.rng, self._loss)

@@ -137,6 +137,10 @@ class JvmTask:
         """As `read`, and tell the operator that the task is wanted, though no link says so."""
         return self._annotate({names.HEARTBEAT_ANNOTATION: secrets.token_hex(4)}, timeout)
 
+    def ask_for_output(self, timeout: float) -> TaskStatus | None:
+        """As `read`, and have the reason become OutputWaiting as soon as the pod holds any."""
+        return self._annotate({names.OUTPUT_WANTED_ANNOTATION: str(self.status.holder)}, timeout)
+
     def observe(self, status: Json) -> TaskStatus:
         seen = TaskStatus.model_validate(status)
         self.status = seen.model_copy(update={"relay": seen.relay or self.status.relay})

@@ -115,7 +115,7 @@ def build_pod(
         # A null asks for Kubernetes' own default, which `restricted` does not allow.
         pod["spec"].setdefault("securityContext", {}).setdefault("seccompProfile", {"type": "RuntimeDefault"})
     if recipe.spark_driver:
-        pod = merge(pod, _spark_driver_parts(recipe, settings))
+        pod = merge(pod, _spark_driver_parts(recipe, pod, settings))
     options = _sidecar_settings(recipe, pod, settings, pooled, archive, linked_paths, hardened)
     pod = merge(pod, _sidecar_parts(recipe, settings, options))
     if trees := tree_parts(recipe, pod, _sidecar_basics(settings)):
@@ -152,8 +152,11 @@ def _hardening(recipe: PodRecipe, settings: PodSettings) -> Json:
         securityContext=_LOCKED_DOWN,
         volumeMounts=[{"name": "jvmpods-tmp", "mountPath": "/tmp"}],
     )
+    user = settings.run_as_user
+    if recipe.spark_driver and user is not None:
+        user = names.SPARK_USER
     spec = {
-        "securityContext": {"runAsNonRoot": True, "runAsUser": settings.run_as_user},
+        "securityContext": {"runAsNonRoot": True, "runAsUser": user},
         "volumes": [{"name": "jvmpods-tmp", "emptyDir": {}}],
     }
     return merge(task, {"spec": spec}, keep_nulls=True)
@@ -186,7 +189,7 @@ def _task_parts(recipe: PodRecipe, *, hardened: bool) -> Json:
     return merge(task, {"spec": {"restartPolicy": "Never"}}, _file_parts(recipe))
 
 
-def _spark_driver_parts(recipe: PodRecipe, settings: PodSettings) -> Json:
+def _spark_driver_parts(recipe: PodRecipe, pod: Json, settings: PodSettings) -> Json:
     chosen = recipe.template.get("spec") or {}
     if chosen.get("automountServiceAccountToken") is False:
         raise TemplateError(
@@ -196,7 +199,9 @@ def _spark_driver_parts(recipe: PodRecipe, settings: PodSettings) -> Json:
     spec: Json = {"automountServiceAccountToken": True}
     if not (chosen.get("serviceAccountName") or chosen.get("serviceAccount")):
         spec["serviceAccountName"] = settings.spark_service_account
-    return {"metadata": {"labels": {names.SPARK_LABEL: names.SPARK_DRIVER}}, "spec": spec}
+    pull_secrets = ",".join(entry["name"] for entry in pod["spec"].get("imagePullSecrets") or [])
+    task = with_task_container(env=[{"name": names.PULL_SECRETS_VARIABLE, "value": pull_secrets}])
+    return merge(task, {"metadata": {"labels": {names.SPARK_LABEL: names.SPARK_DRIVER}}, "spec": spec})
 
 
 def _check_mounts(recipe: PodRecipe, ours: Json) -> None:

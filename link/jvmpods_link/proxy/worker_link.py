@@ -32,6 +32,8 @@ class WorkerLink:
         self._supervisor = os.getppid()
         self._final_status: dict[str, Any] | None = None
         self._warned_of: float | None = None
+        self._executor_problems: list[dict[str, Any]] = []
+        self._unlogged: list[str] = []
         self._heartbeat_failing = False
         self._acknowledged = 0
         self._acknowledged_at = self._delivered_at = 0.0
@@ -72,6 +74,9 @@ class WorkerLink:
 
     def state_change(self) -> tuple[str, str] | None:
         """Return a level and a message for the task log, once for each change."""
+        if self._unlogged:
+            lines, self._unlogged = self._unlogged, []
+            return "warning", "\n".join(lines)
         limit = self._wait_limit() if self.driver.apart_for >= _WARN_AFTER else None
         if limit == self._warned_of:
             return None
@@ -122,8 +127,19 @@ class WorkerLink:
         return config.reconnect_timeout
 
     def _on_notice(self, notice: dict[str, Any]) -> None:
-        if notice.get("topic") == Topic.STATUS and notice.get("final"):
+        if notice.get("topic") != Topic.STATUS:
+            return
+        if notice.get("final"):
             self._final_status = notice["status"]
+        problems = notice["status"].get("executorProblems") or []
+        self._unlogged += [_describe(each) for each in problems if each not in self._executor_problems]
+        self._executor_problems = problems
 
     def _on_change(self) -> None:
         self._on_relay(self.driver.connection.connected)
+
+
+def _describe(problem: dict[str, Any]) -> str:
+    count = problem.get("executors", 1)
+    many = f" ({count} executors, of which this is one)" if count > 1 else ""
+    return f"{problem['reason']}{many}: {problem['message']}"

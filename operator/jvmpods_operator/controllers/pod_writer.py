@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from jvmpods_api import names
 from jvmpods_api.kube.errors import ApiError
@@ -17,9 +18,9 @@ from jvmpods_api.pod.build import PodSettings, build_pod, busy_metadata, idle_me
 from jvmpods_api.pod.merge import merge
 from jvmpods_api.reasons import Diagnosis, Reason
 from jvmpods_link.protocol.constants import ArchiveMode
-from jvmpods_operator.kube.cache import Cache
+from jvmpods_operator.kube.cache import Cache, Index
 from jvmpods_operator.kube.client import Api
-from jvmpods_operator.objects import KubeObject, Pod, Pool, Task
+from jvmpods_operator.objects import Executor, KubeObject, Pod, Pool, Task
 from jvmpods_operator.plan.class_archive import can_have_archive
 from jvmpods_operator.plan.cleanup import HALTED
 from jvmpods_operator.plan.fence import stop_seconds
@@ -98,16 +99,18 @@ class PodWriter:
                 await self._refresh_or_raise(pod, error)
 
     async def delete(self, pod: Pod) -> None:
+        index = self._index_of(pod)
         try:
             # An idle pod may have been claimed since it was seen.
-            reply = await self._api.delete(Resource.PODS, pod, if_unchanged=pod.task_uid is None)
+            idle = pod.task_uid is None and not isinstance(pod, Executor)
+            reply = await self._api.delete(Resource.PODS, pod, if_unchanged=idle)
         except ApiError as error:
             await self._refresh_or_raise(pod, error)
             return
         if reply is None or not reply.get("metadata", {}).get("deletionGracePeriodSeconds"):
-            self._cache.pods.remove(self._cache.pods.last_seen(pod.uid) or pod)
+            index.remove(index.last_seen(pod.uid) or pod)
         else:
-            self._cache.pods.put(reply)
+            index.put(reply)
 
     async def read(self, namespace: str, name: str) -> Pod | None:
         body = await self._api.get(Resource.PODS, namespace, name)
@@ -159,7 +162,10 @@ class PodWriter:
             raise error
         found = await self.read(pod.namespace, pod.name)
         if found is None or found.uid != pod.uid:
-            self._cache.pods.remove(pod)
+            self._index_of(pod).remove(pod)
+
+    def _index_of(self, pod: Pod) -> Index[Any]:
+        return self._cache.executors if isinstance(pod, Executor) else self._cache.pods
 
 
 def _owner(item: KubeObject) -> Json:

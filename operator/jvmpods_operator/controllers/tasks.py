@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -11,6 +12,7 @@ from jvmpods_api.kube.resources import Resource
 from jvmpods_api.models import Phase, Purpose, Start, TaskSpec, TaskStatus
 from jvmpods_api.reasons import Diagnosis, Reason
 from jvmpods_operator.controllers.context import Context
+from jvmpods_operator.controllers.executors import ExecutorController
 from jvmpods_operator.controllers.pools import PoolController
 from jvmpods_operator.controllers.shrink import shrink
 from jvmpods_operator.controllers.ticks import Ticks
@@ -19,7 +21,7 @@ from jvmpods_operator.objects import Pod, Task
 from jvmpods_operator.observability import metrics
 from jvmpods_operator.plan.policy import check_recipe
 from jvmpods_operator.plan.task import check_metadata, plan_task
-from jvmpods_operator.plan.task_facts import Step, TaskFacts
+from jvmpods_operator.plan.task_facts import EarlierExecutor, Step, TaskFacts
 from jvmpods_operator.relay.ca_rotation import CaRotator
 
 _ANSWER_LIFETIME = 1.0
@@ -45,10 +47,14 @@ class _Memory:
 
 
 class TaskController:
-    def __init__(self, context: Context, pools: PoolController, ca_rotator: CaRotator) -> None:
+    def __init__(
+        self, context: Context, pools: PoolController, executors: ExecutorController, ca_rotator: CaRotator
+    ) -> None:
         self._context = context
         self._cache = context.cache
         self._pools = pools
+        self._executors = executors
+        executors.on_change = self.wake
         self._ca_rotator = ca_rotator
         self._memory: dict[str, _Memory] = {}
         self._ticks = Ticks()
@@ -89,7 +95,8 @@ class TaskController:
             # Only a live read may say that a pod is lost.
             await self._context.pods.read(task.namespace, task.status.pod_name or "")
         self._ping_warm_pod(task.status, memory)
-        plan = plan_task(task, self._facts(task, memory))
+        losses = self._executors.unreported(task.status.pod_uid)
+        plan = plan_task(task, self._facts(task, memory, tuple(losses.values())))
         self._ping_warm_pod(plan.status, memory)
         if task.status.phase is Phase.READY and plan.status.phase is Phase.PENDING and task.status.pod_uid:
             self._context.links.retire(task.status.pod_uid)
@@ -101,6 +108,7 @@ class TaskController:
             if written is None:
                 return 0.05
             self._announce(task, plan.status, memory)
+            self._executors.note_reported(task.status, plan.status, losses)
             task = written
         self._context.links.update_worker(task)
         for pod in plan.to_delete:
@@ -127,7 +135,7 @@ class TaskController:
             memory.pinged = pod.uid
             links.ping(pod.uid)
 
-    def _facts(self, task: Task, memory: _Memory) -> TaskFacts:
+    def _facts(self, task: Task, memory: _Memory, losses: tuple[Diagnosis, ...]) -> TaskFacts:
         assert self._ca_rotator.contact is not None
         now, pod, spec = datetime.now(UTC), self._pod_of(task), task.spec
         choosing = task.status.phase is Phase.PENDING and (pod is None or pod.task_uid != task.uid)
@@ -149,6 +157,9 @@ class TaskController:
             pool=pool,
             other_tries=tuple(self._other_tries(task)) if choosing or (spec and spec.durable) else (),
             orphaned_tries=tuple(self._orphaned_tries(task)) if choosing else (),
+            earlier_executors=tuple(self._earlier_executors(task)) if choosing else (),
+            executors=self._executors.observe(pod) if pod else (),
+            lost_executors=losses,
         )
 
     def _pod_of(self, task: Task) -> Pod | None:
@@ -178,6 +189,19 @@ class TaskController:
             and pod.task_uid not in self._cache.tasks
             and not self._ended_cleanly(pod)
         ]
+
+    def _earlier_executors(self, task: Task) -> Iterator[EarlierExecutor]:
+        if task.spec is None or (instance := task.spec.instance) is None:
+            return
+        for executor in self._cache.executors.find("instance", instance.key):
+            driver = self._executors.driver_of(executor)
+            if driver is None:
+                yield EarlierExecutor(executor, driver_known=False)
+            elif (
+                driver.labels.get(names.INSTANCE_LABEL) == instance.key
+                and driver.annotations.get(names.INSTANCE_ID_ANNOTATION) != instance.id
+            ):
+                yield EarlierExecutor(executor, driver_known=True)
 
     def _ended_cleanly(self, pod: Pod) -> bool:
         owner = self._cache.tasks.last_seen(pod.task_uid)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 from jvmpods_api.models import Json
-from jvmpods_operator.objects import KubeObject, Pod, PodWarning, Pool, Task
+from jvmpods_operator.objects import Executor, KubeObject, Pod, PodWarning, Pool, Task
 
 V = TypeVar("V", bound=KubeObject)
 
@@ -99,4 +99,9 @@ class Cache:
         self.tasks = Index(Task)
         self.pools = Index(Pool)
         self.pods = Index(Pod)
+        self.executors = Index(Executor)
         self.warnings = Index(PodWarning)
+
+    def warnings_of(self, pod: Pod) -> tuple[PodWarning, ...]:
+        """The oldest first."""
+        return tuple(sorted(self.warnings.find("pod", pod.uid), key=lambda warning: int(warning.version)))

@@ -6,9 +6,8 @@ docs/architecture.md says why kopf does no more than this.
 from __future__ import annotations
 
 import asyncio
-import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,10 +47,24 @@ class _Feed:
     wanted: Callable[[Json], bool] = lambda body: True
     bulky: bool = False
     """Whether there may be thousands, each with a list of JARs."""
+    only_in: Collection[str] | None = None
+
+    def covers(self, namespace: str) -> bool:
+        return self.only_in is None or namespace in self.only_in
 
 
 class Watcher:
-    def __init__(self, cache: Cache, api: Api, credentials: Credentials, namespaces: list[str]) -> None:
+    def __init__(
+        self,
+        cache: Cache,
+        api: Api,
+        credentials: Credentials,
+        namespaces: list[str],
+        spark_namespaces: Collection[str] = (),
+    ) -> None:
+        def is_known(uid: str | None) -> bool:
+            return uid in cache.pods or uid in cache.executors
+
         self.listed = False
         self._api = api
         self._credentials = credentials
@@ -62,11 +75,19 @@ class Watcher:
             _Feed(Resource.POOLS, (GROUP, VERSION, "jvmpools"), cache.pools),
             _Feed(Resource.PODS, ("", "v1", "pods"), cache.pods, labels=names.ROLE_LABEL, bulky=True),
             _Feed(
+                Resource.PODS,
+                ("", "v1", "pods"),
+                cache.executors,
+                labels=f"{names.SPARK_LABEL}={names.SPARK_EXECUTOR}",
+                bulky=True,
+                only_in=spark_namespaces,
+            ),
+            _Feed(
                 Resource.EVENTS,
                 ("", "v1", "events"),
                 cache.warnings,
                 fields="involvedObject.kind=Pod,type=Warning",
-                wanted=lambda body: body["involvedObject"].get("uid") in cache.pods,
+                wanted=lambda body: is_known(body["involvedObject"].get("uid")),
             ),
         ]
 
@@ -81,7 +102,8 @@ class Watcher:
         for namespace in self._namespaces:
             try:
                 for feed in self._feeds:
-                    await self._list(feed, namespace)
+                    if feed.covers(namespace):
+                        await self._list(feed, namespace)
             except ApiError as error:
                 if error.status not in (403, 404):
                     raise
@@ -99,7 +121,7 @@ class Watcher:
 
     async def keep_watching(self, restore_signals: Callable[[], None]) -> None:
         """One kopf for each watch: when one fails, kopf ends, and leaves its other watches hanging."""
-        watches = itertools.product(self._feeds, self._namespaces)
+        watches = [(feed, each) for feed in self._feeds for each in self._namespaces if feed.covers(each)]
         await asyncio.gather(*(self._watch(feed, namespace, restore_signals) for feed, namespace in watches))
 
     async def _list(self, feed: _Feed, namespace: str) -> None:

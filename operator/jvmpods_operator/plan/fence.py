@@ -13,11 +13,13 @@ from jvmpods_api.models import Phase, PodRecipe
 from jvmpods_link.protocol.constants import SILENCE_LIMIT
 from jvmpods_operator.diagnosis.evidence import exit_report
 from jvmpods_operator.objects import Pod, PodState
-from jvmpods_operator.plan.task_facts import TaskFacts
+from jvmpods_operator.plan.task_facts import EarlierExecutor, TaskFacts
 
 _SIDECAR_MARGIN = 5.0
 _KUBELET_MARGIN = timedelta(seconds=10)
 """For a kubelet to hear of a deletion and carry out the kill."""
+_COLLECTOR_TIMEOUT = timedelta(seconds=30)
+"""For the garbage collector to delete an executor whose driver's pod has gone."""
 
 
 def stop_seconds(recipe: PodRecipe) -> float:
@@ -52,6 +54,17 @@ def earlier_try(facts: TaskFacts, recipe: PodRecipe) -> str | None:
         if runs or other.status.fenced_until:
             return f"Pod {other.namespace}/{other.status.pod_name}"
     return next((str(pod) for pod in facts.orphaned_tries if _may_run(pod, recipe, facts.now)), None)
+
+
+def earlier_executors(facts: TaskFacts, task_created: datetime) -> list[Pod]:
+    """Those to wait for. One on a lost node never goes, and one with an unknown owner may be anyone's."""
+
+    def counts(executor: EarlierExecutor) -> bool:
+        if executor.pod.delete_by:
+            return facts.now < executor.pod.delete_by + _KUBELET_MARGIN
+        return executor.driver_known or facts.now < task_created + _COLLECTOR_TIMEOUT
+
+    return [executor.pod for executor in facts.earlier_executors if counts(executor)]
 
 
 def _killed_by(delete_by: datetime | None, recipe: PodRecipe, now: datetime) -> datetime:

@@ -20,7 +20,8 @@ from jvmpods_operator.diagnosis.start import diagnose_start
 from jvmpods_operator.objects import Pod, PodState, Task
 from jvmpods_operator.plan import durable
 from jvmpods_operator.plan.cleanup import plan_cleanup
-from jvmpods_operator.plan.fence import earlier_try
+from jvmpods_operator.plan.executors import with_executor_problems
+from jvmpods_operator.plan.fence import earlier_executors, earlier_try
 from jvmpods_operator.plan.status import TICK, StatusPlanner
 from jvmpods_operator.plan.task_facts import Step, TaskFacts, TaskPlan
 
@@ -36,6 +37,8 @@ def plan_task(task: Task, facts: TaskFacts) -> TaskPlan:
     if task.status.phase.terminal:
         return plan_cleanup(task, facts)
     plan = _Planner(task, facts).plan()
+    if plan.status.phase is Phase.RUNNING and task.spec and task.spec.pod.spark_driver:
+        plan = with_executor_problems(plan, facts)
     return replace(plan, to_delete=(*plan.to_delete, *(pod for pod in facts.extra_pods if not pod.delete_by)))
 
 
@@ -211,6 +214,13 @@ class _Planner(StatusPlanner):
     def _choose(self, spec: TaskSpec) -> TaskPlan:
         if blocker := earlier_try(self._facts, spec.pod):
             message = f"Waiting for {blocker}, of another try, to stop, so that two tries never run at once."
+            return self._wait_or_fail(Diagnosis(Reason.EARLIER_TRY_RUNNING, message))
+        if executors := earlier_executors(self._facts, self._task.created):
+            # With no name or number, which would cost a write and a line of the log for each that goes.
+            message = (
+                f"Waiting for the Spark executors of another try to go from {executors[0].namespace}, so "
+                "that two tries never run at once."
+            )
             return self._wait_or_fail(Diagnosis(Reason.EARLIER_TRY_RUNNING, message))
         if (warm := self._warm_pod()) is not None:
             diagnosis = Diagnosis(Reason.POD_STARTING, f"Claiming {warm}.")

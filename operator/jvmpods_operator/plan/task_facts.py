@@ -5,10 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, auto
+from typing import NamedTuple
 
 from jvmpods_api.models import RelayContact, TaskStatus
 from jvmpods_api.reasons import Diagnosis
 from jvmpods_operator.objects import Pod, PodState, Pool, Task, WorkerLink
+
+
+class EarlierExecutor(NamedTuple):
+    """It has the label of the task's instance, and is not of this try."""
+
+    pod: Pod
+    driver_known: bool
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,11 @@ class TaskFacts:
     other_tries: tuple[Task, ...] = ()
     orphaned_tries: tuple[Pod, ...] = ()
     """Pods of other tries whose JvmTask has gone."""
+    earlier_executors: tuple[EarlierExecutor, ...] = ()
+    executors: tuple[PodState, ...] = ()
+    """Those of the task's own pod."""
+    lost_executors: tuple[Diagnosis, ...] = ()
+    """What the status has not told yet."""
 
 
 class Step(Enum):
