@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk.bases.decorator import DecoratedOperator, TaskDecorator, task_decorator_factory
+from airflow.sdk.bases.decorator import DecoratedOperator, _TaskDecorator
 
-from jvmpods.arguments import check_partial, without_resources
-from jvmpods.operators import JvmOperator
+from jvmpods import kpo_names
+from jvmpods.operators import JvmOperator, check_partial, inherited_defaults
+from jvmpods.pod_arguments import for_mapping, without_resources
 
 try:
     from airflow.sdk.bases.decorator import determine_kwargs
@@ -31,13 +33,15 @@ class _JvmDecoratedOperator(DecoratedOperator, JvmOperator):
 
     def execute(self, context: Context) -> Any:
         self._call_function(context)
-        return JvmOperator.execute(self, context)
+        with self._failing_plainly():
+            return JvmOperator.execute(self, context)
 
     def execute_complete(self, context: Context, event: Any = None) -> Any:
         # Again, so that the secrets among its arguments are masked in the rest of the output too.
         with self._sparing_deferred_job(context, "The function"):
             self._call_function(context)
-        return super().execute_complete(context, event)
+        with self._failing_plainly():
+            return super().execute_complete(context, event)
 
     def _call_function(self, context: Context) -> None:
         kwargs = determine_kwargs(self.python_callable, self.op_args, {**context, **self.op_kwargs})
@@ -45,10 +49,41 @@ class _JvmDecoratedOperator(DecoratedOperator, JvmOperator):
         self.args = self.python_callable(*self.op_args, **kwargs)
 
 
-def jvm_task(python_callable: Callable[..., Any] | None = None, **kwargs: Any) -> TaskDecorator:
+class _JvmDecorator(_TaskDecorator[..., Any, _JvmDecoratedOperator]):
+    """Airflow's own would take a pod's `resources` for its argument of that name, and fail."""
+
+    def override(self, **kwargs: Any) -> Any:
+        return super().override(**_checked(kwargs, self.kwargs["task_id"]))
+
+    def _expand(self, expand_input: Any, *, strict: bool) -> Any:
+        output: Any = _TaskDecorator._expand(
+            super().override(**for_mapping(self.kwargs)), expand_input, strict=strict
+        )
+        task = output.operator
+        del task.partial_kwargs["resources"]
+        unused = inherited_defaults(task.dag, task.task_group) - {
+            *inspect.signature(self.function).parameters
+        }
+        kpo_names.warn_of_defaults(self.operator_class, unused)
+        return output
+
+
+def jvm_task(python_callable: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
+    given = _checked(kwargs, "@task.jvm")
+    outputs = (
+        {} if (multiple := given.pop("multiple_outputs", None)) is None else {"multiple_outputs": multiple}
+    )
+
+    def decorate(function: Callable[..., Any]) -> _JvmDecorator:
+        return _JvmDecorator(
+            function=function, operator_class=_JvmDecoratedOperator, kwargs={**given}, **outputs
+        )
+
+    return decorate if python_callable is None else decorate(python_callable)
+
+
+def _checked(kwargs: dict[str, Any], task_id: str) -> dict[str, Any]:
     if "args" in kwargs:
         raise ValueError("@task.jvm takes no args: return them from the function.")
-    check_partial(kwargs)
-    return task_decorator_factory(
-        python_callable, decorated_operator_class=_JvmDecoratedOperator, **without_resources(kwargs)
-    )
+    check_partial(_JvmDecoratedOperator, {"task_id": task_id, **kwargs})
+    return without_resources(kwargs)

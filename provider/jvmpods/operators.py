@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+import contextlib
+from collections.abc import Container, Iterator, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jinja2
+from airflow.sdk.definitions.mappedoperator import OperatorPartial
 from jinja2.nativetypes import NativeEnvironment
 
-from jvmpods import arguments, remote, rendering
+from jvmpods import arguments, kpo_names, pod_arguments, remote, rendering
 from jvmpods.base import JobOperator
-from jvmpods.job import Job
+from jvmpods.job import ClusterChoice, Job
 from jvmpods.masking import mask_secrets
+from jvmpods_api.reasons import Diagnosis, Reason
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
+
+_TEMPLATED = tuple(dict.fromkeys((*arguments.TEMPLATED, *pod_arguments.TEMPLATED)))
+_IN_THE_SPEC = ("jvm_args", "entrypoint", "pod_template", "jar_volumes")
 
 
 class JvmOperator(JobOperator):
@@ -32,19 +38,32 @@ class JvmOperator(JobOperator):
     :param working_dir: the folder in which the program starts. By default that of relative `files`.
     :param jar_conn_id: the connection for a `jar` or `classpath` that is an address.
     :param registry_conn_id: the connection with which the worker reads an image's own command.
+    :param kubernetes_conn_id: the connection that names the cluster. By default the coordinator's is used.
     :param coordinator: the entry of `[sdk] coordinators` whose kwargs lie below this operator's.
     :param skip_on_exit_code: exit codes that skip the task instead of failing it.
+    :param fail_on_exit_code: exit codes that fail the task with no retry.
     :param durable: whether the job outlives its worker, so that the next try can join it.
     :param deferrable: whether it gives its worker slot back. By default `[operators] default_deferrable`.
+    :param logging_interval: how often a deferred job's new output reaches the log, or None for never.
+    :param links: buttons on the task's page: addresses by name, with `{pod}`, `{namespace}` and `{node}`.
     :param container_resources: another name for `resources`, as in `KubernetesPodOperator`.
 
-    The other arguments are the coordinator's kwargs of a pod, and mean the same.
+    The other arguments are the coordinator's kwargs of a pod, and mean the same. Each argument is an
+    attribute, which is read when the task runs.
     """
 
-    template_fields: Sequence[str] = arguments.TEMPLATED
+    template_fields: Sequence[str] = _TEMPLATED
     template_fields_renderers = dict.fromkeys(
-        ("command", "args", "properties", "env", "file_contents"), "json"
+        (
+            *("command", "args", "properties", "env", "file_contents", "links"),
+            *("jvm_args", "entrypoint", "container_resources", "jar_volumes"),
+        ),
+        "json",
     )
+    _own_fields: Sequence[str] = _TEMPLATED
+    """Those in which text stays text. A user's subclass has its further fields rendered as Airflow does."""
+    _secret_fields: Sequence[str] = (*arguments.MAY_HOLD_SECRETS, "jvm_args", "entrypoint")
+    _secret_flags: frozenset[str] = frozenset()
     ui_color = "#d6efe7"
 
     def __init__(
@@ -61,14 +80,18 @@ class JvmOperator(JobOperator):
         working_dir: str | None = None,
         jar_conn_id: str | None = None,
         registry_conn_id: str | None = None,
+        kubernetes_conn_id: str | None = None,
         coordinator: str | None = None,
         skip_on_exit_code: int | Container[int] | None = None,
+        fail_on_exit_code: int | Container[int] | None = None,
+        logging_interval: float | timedelta | None = 300,
+        links: Mapping[str, str] | None = None,
         durable: bool = True,
         deferrable: bool | None = None,
         detach_timeout: float | timedelta | None = None,
         image: str | None = None,
-        resources: Mapping[str, Any] | None = None,
-        container_resources: Mapping[str, Any] | None = None,
+        resources: Any = None,
+        container_resources: Any = None,
         oom_retry_memory: str | None = None,
         image_has_shell: bool | None = None,
         entrypoint: Sequence[str] | None = None,
@@ -78,50 +101,104 @@ class JvmOperator(JobOperator):
         jar_volumes: Sequence[Mapping[str, Any]] | None = None,
         service_account: str | None = None,
         files: Sequence[str] | Mapping[str, str] | None = None,
-        pod_template: Mapping[str, Any] | str | None = None,
-        launch_timeout: float | None = None,
-        task_startup_timeout: float | None = None,
-        task_timeout: float | None = None,
-        reconnect_timeout: float | None = None,
-        failed_pod_ttl: float | None = None,
+        pod_template: Any = None,
+        launch_timeout: float | timedelta | None = None,
+        task_startup_timeout: float | timedelta | None = None,
+        task_timeout: float | timedelta | None = None,
+        reconnect_timeout: float | timedelta | None = None,
+        failed_pod_ttl: float | timedelta | None = None,
         warm_pods: int | None = None,
-        warm_idle_timeout: float | None = None,
-        warm_max_age: float | None = None,
+        warm_idle_timeout: float | timedelta | None = None,
+        warm_max_age: float | timedelta | None = None,
         warm_preload: bool | None = None,
         class_archive: bool | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        self.jar = arguments.paths_as_text(jar)
-        self.classpath = arguments.paths_as_text(classpath)
+        kpo_names.refuse(type(self), kwargs.get("task_id"), kwargs)
+        super().__init__(resources=None, **kwargs)
+        self.jar = jar
+        self.classpath = classpath
         self.main_class = main_class
-        self.command = arguments.paths_as_text(command)
+        self.command = command
         self.args = args
         self.properties = properties
         self.env = env
         self.file_contents = file_contents
-        self.working_dir = arguments.paths_as_text(working_dir)
+        self.working_dir = working_dir
         self.jar_conn_id = jar_conn_id
         self.registry_conn_id = registry_conn_id
-        self.image = image
+        self.kubernetes_conn_id = kubernetes_conn_id
         self.coordinator = coordinator
+        self.skip_on_exit_code = arguments.exit_codes(skip_on_exit_code)
+        self.fail_on_exit_code = arguments.exit_codes(fail_on_exit_code)
+        self.logging_interval = logging_interval
+        self.links = links
         self.durable = durable
         self.deferrable = deferrable
-        self.skip_on_exit_code = (
-            [skip_on_exit_code] if isinstance(skip_on_exit_code, int) else skip_on_exit_code
-        )
-        if resources and container_resources:
-            raise ValueError(f"{self.task_id}: resources and container_resources are the same: keep one.")
-        self.pod_kwargs = arguments.pod_kwargs(locals())
-        try:
+        self.detach_timeout = detach_timeout
+        self.image = image
+        self.oom_retry_memory = oom_retry_memory
+        self.image_has_shell = image_has_shell
+        self.entrypoint = entrypoint
+        self.java_executable = java_executable
+        self.jvm_args = jvm_args
+        self.namespace = namespace
+        self.jar_volumes = jar_volumes
+        self.service_account = service_account
+        self.files = files
+        self.pod_template = pod_template
+        self.launch_timeout = launch_timeout
+        self.task_startup_timeout = task_startup_timeout
+        self.task_timeout = task_timeout
+        self.reconnect_timeout = reconnect_timeout
+        self.failed_pod_ttl = failed_pod_ttl
+        self.warm_pods = warm_pods
+        self.warm_idle_timeout = warm_idle_timeout
+        self.warm_max_age = warm_max_age
+        self.warm_preload = warm_preload
+        self.class_archive = class_archive
+        defaults, mapped = kwargs.get("default_args") or {}, vars(self)["_BaseOperator__from_mapped"]
+        with _naming(self.task_id):
+            self.container_resources = pod_arguments.one_size(
+                resources, container_resources, defaults, mapped=mapped
+            )
+            # Airflow knows by its identity the XCom that a task is mapped over, which it must not render.
+            for name in () if mapped else _TEMPLATED:
+                # So a cluster policy finds one form, and Airflow an XCom inside a Kubernetes object.
+                if (value := arguments.plain(given := getattr(self, name))) is not given and value != given:
+                    setattr(self, name, value)
             arguments.check(vars(self))
-        except ValueError as error:
-            raise ValueError(f"{self.task_id}: {error}") from None
+            arguments.check_program(vars(self))
+            pod_arguments.check(vars(self))
+        kpo_names.warn_of_defaults(type(self), self._unused(defaults))
+
+    @property
+    def resources(self) -> Any:
+        """The pod's, in place of Airflow's own attribute of this name."""
+        return self.container_resources
+
+    @resources.setter
+    def resources(self, value: Any) -> None:
+        if not pod_arguments.is_airflows_own(value):
+            self.container_resources = value
+
+    @staticmethod
+    def _convert_resources(resources: Any) -> Any:
+        return resources
+
+    @classmethod
+    def get_serialized_fields(cls) -> frozenset[str]:
+        """The scheduler could not read a pod's `resources` as Airflow's own."""
+        return frozenset(super().get_serialized_fields()) - {"resources"}
 
     @classmethod
     def partial(cls, **kwargs: Any) -> Any:
-        arguments.check_partial(kwargs)
-        return super().partial(**arguments.without_resources(kwargs))
+        check_partial(cls, kwargs)
+        made = super().partial(**pod_arguments.for_mapping(kwargs))
+        del made.kwargs["resources"]
+        made.__class__ = _Partial
+        kpo_names.warn_of_defaults(cls, inherited_defaults(made.kwargs["dag"], made.kwargs["task_group"]))
+        return made
 
     def render_template(
         self,
@@ -132,52 +209,125 @@ class JvmOperator(JobOperator):
     ) -> Any:
         """Airflow stores the rendered fields before `execute`, so their secrets must be masked by then."""
         env = jinja_env or self.get_template_env()
-        if content is self.file_contents:
+        if not (fields := {name for name in self._own_fields if getattr(self, name) is content}):
+            return self._render_part(content, context, env, seen_oids, keeps_text=False)
+        if "file_contents" in fields:
             env = env.overlay(keep_trailing_newline=True)
-        rendered = content
-        with self._sparing_deferred_job(context, "A template"):
-            rendered = self._render_keeping_text(content, context, env, seen_oids)
-        if any(content is getattr(self, name) for name in arguments.MAY_HOLD_SECRETS):
-            mask_secrets(rendered)
-        if content is self.jar or content is self.classpath:
-            remote.mask(rendered)
+        rendered = rendering.each_leaf(
+            content,
+            lambda leaf: self._render_part(leaf, context, env, seen_oids, whole=leaf is content),
+            seen_oids or (),
+            keys="files" in fields,
+        )
+        for name in fields:
+            with self._sparing_deferred_job(context, "A template"):
+                self._guard_secrets(name, content, rendered)
         return rendered
 
-    def _render_keeping_text(
-        self, content: Any, context: Context, env: jinja2.Environment, seen_oids: set[int] | None
+    def _render_part(
+        self,
+        part: Any,
+        context: Context,
+        env: jinja2.Environment,
+        seen_oids: set[int] | None,
+        *,
+        keeps_text: bool = True,
+        whole: bool = False,
     ) -> Any:
-        if isinstance(content, str) and not content.endswith(tuple(self.template_ext)):
-            if id(content) in (seen_oids or ()) or rendering.is_literal(content, env):
-                return content
-            if isinstance(env, NativeEnvironment) and rendering.ends_as_text(content, vars(self)):
-                return rendering.render_value(content, context, env)
-        return super().render_template(content, context, env, seen_oids)
+        with self._sparing_deferred_job(context, "A template"):
+            if isinstance(part, str) and not part.endswith(tuple(self.template_ext)):
+                if id(part) in (seen_oids or ()) or rendering.is_literal(part, env):
+                    return part
+                if keeps_text and isinstance(env, NativeEnvironment):
+                    return rendering.render_native(part, context, env, whole=whole)
+            return super().render_template(part, context, env, seen_oids)
+        return part
+
+    def _guard_secrets(self, name: str, template: Any, rendered: Any) -> None:
+        # Before the masks by name, which also take an innocent `TOKEN_URL`.
+        exposed = rendering.with_new_secrets(template, rendered) if name in _IN_THE_SPEC else set()
+        self._mask(name, rendered)
+        if name == "jvm_args":
+            flags = rendering.with_new_secrets(template, rendered)
+            self._secret_flags = frozenset(flag for flag in flags if flag.startswith("-D"))
+            exposed -= self._secret_flags
+        if exposed:
+            from jvmpods.failures import exception_for
+
+            message = (
+                f"A template has put a secret into {name}, and it would stand in the pod's spec. Give it in "
+                "`env`, `properties` or `file_contents`, or refer to a Kubernetes Secret in `pod_template`."
+            )
+            # Now, since Airflow 3.1 would store a deep part of the field unmasked.
+            raise exception_for(Diagnosis(Reason.INVALID_CONFIG, message))
+
+    def _mask(self, name: str, value: Any) -> None:
+        if name in self._secret_fields:
+            mask_secrets(value)
+        if name in ("jar", "classpath"):
+            remote.mask(value)
+        if name == "pod_template":
+            mask_secrets(*rendering.settings_in(value))
+
+    def _unused(self, defaults: Mapping[str, Any]) -> set[str]:
+        """The function of `@task.jvm` takes defaults too."""
+        return defaults.keys() - getattr(self, "op_kwargs", {}).keys()
 
     def _job(self, context: Context | None) -> Job:
+        given = {name: arguments.plain(getattr(self, name)) for name in arguments.TEMPLATED}
+        of_the_pod = {"durable": True, **pod_arguments.pod_kwargs(vars(self))}
+        if context is not None and self.jvm_args:
+            mask_secrets(of_the_pod["jvm_args"])  # A subclass may have set them since they were rendered.
+        flags, properties = of_the_pod.get("jvm_args"), given["properties"] or {}
+        if self._secret_flags and isinstance(flags, list) and isinstance(properties, dict):
+            # As properties they travel over the link, and stand in no Kubernetes object.
+            secret = [flag for flag in flags if isinstance(flag, str) and flag in self._secret_flags]
+            of_the_pod["jvm_args"] = [flag for flag in flags if flag not in secret]
+            given["properties"] = dict(flag[2:].partition("=")[::2] for flag in secret) | properties
+        del given["image"]
         return Job(
             dag_id=self.dag_id,
             task_id=self.task_id,
             queue=self.queue,
             dag_folder=Path(self.dag.fileloc).parent,
-            coordinator=self.coordinator,
-            jar=self.jar,
-            classpath=self.classpath,
-            main_class=self.main_class,
-            command=_listed(self.command),
-            args=_listed(self.args),
-            properties=self.properties,
-            env=self.env,
-            file_contents=self.file_contents,
-            working_dir=self.working_dir,
-            jar_conn_id=self.jar_conn_id,
-            registry_conn_id=self.registry_conn_id,
-            pod_kwargs={**self.pod_kwargs, "image": self.image, "durable": self.durable},
+            cluster=ClusterChoice(given.pop("kubernetes_conn_id")),
+            pod_kwargs=of_the_pod,
             deferrable=self.deferrable,
-            skip_on_exit_code=self.skip_on_exit_code,
+            skip_on_exit_code=arguments.exit_codes(self.skip_on_exit_code),
+            fail_on_exit_code=arguments.exit_codes(self.fail_on_exit_code),
+            logging_interval=arguments.seconds(self.logging_interval),
             do_xcom_push=self.do_xcom_push,
+            **given,
         )
 
 
-def _listed(value: Any) -> Any:
-    """The XComs of a mapped task come as a lazy sequence."""
-    return list(value) if isinstance(value, Sequence) and not isinstance(value, str | bytes) else value
+class _Partial(OperatorPartial):
+    __slots__ = ()
+
+    def expand(self, **mapped_kwargs: Any) -> Any:
+        kpo_names.refuse(self.operator_class, self.kwargs["task_id"], mapped_kwargs)
+        return super().expand(**mapped_kwargs)
+
+
+def check_partial(operator: type[JvmOperator], kwargs: Mapping[str, Any]) -> None:
+    """Airflow makes a mapped task's operator only when it runs. What is missing here may yet be expanded."""
+    task_id = kwargs.get("task_id", operator.__name__)
+    kpo_names.refuse(operator, task_id, kwargs)
+    with _naming(task_id):
+        given = pod_arguments.without_resources(kwargs)
+        arguments.check(given)
+        pod_arguments.check(given)
+
+
+def inherited_defaults(dag: Any, task_group: Any) -> set[str]:
+    return {name for parent in (dag, task_group) if parent is not None for name in parent.default_args or ()}
+
+
+@contextlib.contextmanager
+def _naming(task_id: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{task_id}: {error}") from None
+    except RecursionError:
+        raise ValueError(f"{task_id}: an argument is nested too deeply, or contains itself.") from None

@@ -36,6 +36,27 @@ WRONG = {
     "jar='a.jar', skip_on_exit_code=True": "skip_on_exit_code must be a number",
     "jar='a.jar', resources={'limits': {'memory': '4 gigs'}}": "resources.limits.memory",
     "jar='a.jar', resources={'limit': {}}": "the nearest valid key is limits",
+    "jar='a.jar', fail_on_exit_code='3'": "fail_on_exit_code must be a number",
+    "jar='a.jar', fail_on_exit_code=range(3)": "fail_on_exit_code cannot have 0",
+    "jar='a.jar', fail_on_exit_code=[2, 3], skip_on_exit_code=3": "the code 3 is in both",
+    "jar='a.jar', logging_interval=0": "logging_interval must be a positive",
+    "jar='a.jar', logging_interval='5m'": "logging_interval must be a positive",
+    "jar='a.jar', launch_timeout=timedelta(0)": "launch_timeout: should be greater than 0",
+    "jar='a.jar', kubernetes_conn_id=''": "kubernetes_conn_id must be text",
+    "jar='a.jar', links=['https://a']": "links must be a map",
+    "jar='a.jar', deferrable='{{ ds }}'": "deferrable is not templated",
+    "jar='a.jar', warm_pods='{{ params.n }}'": "warm_pods: it is not templated",
+    "jar='a.jar', jvm_args='-Dday={{ ds }}'": "jvm_args: should be a valid list",
+    "jar='a.jar', jvm_args=['{{ ds }}', None]": "jvm_args[1]",
+    "jar='a.jar', resources={'limit': {'memory': '{{ ds }}'}}": "the nearest valid key is limits",
+    "jar='a.jar', resources={'limits': {'memory': '{{ ds }}', 'cpu': 'two'}}": "resources.limits.cpu",
+    "jar='a.jar', resources={'cpus': 2}": "cpus is not a known key",
+    "jar='a.jar', resources={'limits': {}}, container_resources={'requests': {}}": "keep one",
+    "jar='a.jar', pod_template={'spec': {'nodeName': '{{ ds }}', 'hostPID': True}}": "spec.hostPID",
+    "jar='a.jar', pod_template=(lambda pod: pod.update(spec=pod) or pod)({})": "contains itself",
+    "jar='a.jar', service_account_name='secret'": "for `service_account_name`, use `service_account`",
+    "jar='a.jar', node_selector={}": "use spec.nodeSelector in `pod_template`",
+    "jar='a.jar', on_finish_action='keep_pod'": "use JvmPodOperator",
     "jar='a.jar', queue='java'": "Use another queue, and coordinator='pods'",
     "jar='a.jar', warm_pods=-1": "warm_pods",
     "jar='a.jar', warm_pod=1": "warm_pod",
@@ -45,9 +66,11 @@ FORMS = {
     "operator": "JvmOperator(task_id='job', {})",
     "mapped": "JvmOperator.partial(task_id='job', {}).expand(image=['a'])",
     "decorator": "task.jvm(task_id='job', {})(lambda: [])()",
+    "override": "task.jvm(task_id='job')(lambda: []).override({})()",
 }
 PROGRAM = """
 import inspect, json, sys
+from datetime import timedelta
 from airflow.sdk import DAG, task
 
 before = set(sys.modules)
@@ -90,7 +113,7 @@ def test_arguments_that_are_wrong_in_themselves_are_refused_and_not_quoted(parse
     errors = {
         arguments: parsed.get(FORMS[form].format(arguments), "accepted")
         for arguments in WRONG
-        if not (form == "decorator" and "args=" in arguments)
+        if not ("task.jvm" in FORMS[form] and " args=" in arguments)
         and not (form == "mapped" and WRONG[arguments].startswith("give jar"))
     }
     assert {given: error for given, error in errors.items() if WRONG[given] not in error} == {}

@@ -101,6 +101,9 @@ def _relay_url(url: str) -> str:
 
 def _volume_source(source: Any) -> Any:
     check_nesting(source, "it")
+    if isinstance(source, dict):
+        # A whole volume may be given, but in the pod it has a name of ours.
+        source = {kind: fields for kind, fields in source.items() if kind != "name"}
     return as_json(source)
 
 
