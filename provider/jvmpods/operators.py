@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from airflow.sdk import Context
 
 _TEMPLATED = tuple(dict.fromkeys((*arguments.TEMPLATED, *pod_arguments.TEMPLATED)))
-_IN_THE_SPEC = ("jvm_args", "entrypoint", "pod_template", "jar_volumes")
 
 
 class JvmOperator(JobOperator):
@@ -63,6 +62,8 @@ class JvmOperator(JobOperator):
     _own_fields: Sequence[str] = _TEMPLATED
     """Those in which text stays text. A user's subclass has its further fields rendered as Airflow does."""
     _secret_fields: Sequence[str] = (*arguments.MAY_HOLD_SECRETS, "jvm_args", "entrypoint")
+    _spec_fields: Sequence[str] = ("jvm_args", "entrypoint", "pod_template", "jar_volumes")
+    """Those that stand in Kubernetes objects, and are free enough for a password."""
     _secret_flags: frozenset[str] = frozenset()
     ui_color = "#d6efe7"
 
@@ -245,7 +246,7 @@ class JvmOperator(JobOperator):
 
     def _guard_secrets(self, name: str, template: Any, rendered: Any) -> None:
         # Before the masks by name, which also take an innocent `TOKEN_URL`.
-        exposed = rendering.with_new_secrets(template, rendered) if name in _IN_THE_SPEC else set()
+        exposed = rendering.with_new_secrets(template, rendered) if name in self._spec_fields else set()
         self._mask(name, rendered)
         if name == "jvm_args":
             flags = rendering.with_new_secrets(template, rendered)
