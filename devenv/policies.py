@@ -16,7 +16,7 @@ HOME, TEAM = "ops", "team"
 
 
 def settings(pods: PodSettings | None = None, **policy: Any) -> Settings:
-    namespaces = dict.fromkeys((HOME, TEAM), Policy(**policy))
+    namespaces = {HOME: Policy(**{**policy, "spark": False}), TEAM: Policy(**policy)}
     return Settings(
         namespace=HOME, pod_name="p", pod_ip="", namespaces=namespaces, pods=pods or PodSettings()
     )

@@ -1,6 +1,8 @@
 """What the operator lets a pod use. tests/cluster/test_pod_security.py has the Pod Security Standards."""
 
 import functools
+import json
+import shlex
 
 import pytest
 
@@ -12,6 +14,7 @@ from jvmpods_api.policy.pod_security import effective_context
 from jvmpods_api.reasons import Reason
 from jvmpods_link.protocol.constants import TOKEN_AUDIENCE
 from jvmpods_operator.plan.policy import check_recipe
+from jvmpods_operator.settings import Settings
 
 ANYTHING = {
     **{key: ["*"] for key in ("service_accounts", "secrets", "claims", "volume_types")},
@@ -87,6 +90,45 @@ def test_a_refusal_names_the_value_that_allows_it(given, field):
     assert f"policy.{field}=" in verdict(given, **options)
     assert f"taskNamespaces.team.{field}=" in verdict(given, TEAM, **options)
     assert verdict(given, **ANYTHING) is None
+
+
+def pasted(message):
+    """The values that Helm makes of a refusal's flags."""
+    flags = shlex.split(message[message.index("--set-json") :])
+    return {path: json.loads(value) for path, _, value in (flag.partition("=") for flag in flags[1::2])}
+
+
+def test_a_refusal_has_all_values_at_once_and_keeps_what_the_lists_hold():
+    secrets = task(envFrom=[{"secretRef": {"name": name}} for name in ("db", "it's[1]", "old-1")])
+    given = recipe(merge(secrets, volume(**CLAIM), spec(serviceAccountName="etl", hostIPC=True)))
+    values = pasted(verdict(given, TEAM, secrets=["old-*"]))
+    assert values == {
+        "taskNamespaces.team.serviceAccounts": ["default", "etl"],
+        "taskNamespaces.team.secrets": ["old-*", "db", "it's[[]1]"],
+        "taskNamespaces.team.claims": ["data"],
+        "taskNamespaces.team.hostAccess": True,
+    }
+    assert verdict(given, TEAM, **{path.split(".")[2]: value for path, value in values.items()}) is None
+
+
+def test_a_spark_driver_needs_a_namespace_that_asks_for_it():
+    driver = recipe(sparkDriver=True)
+    assert pasted(verdict(driver, TEAM)) == {"taskNamespaces.team.spark": True}
+    assert verdict(driver, TEAM, spark=True) is None
+    at_home = verdict(driver, HOME, spark=True)
+    assert "never use Spark" in at_home
+    assert "taskNamespaces.NAME.spark" in at_home
+    with pytest.raises(ValueError, match="own namespace"):
+        Settings(namespace=HOME, pod_name="p", pod_ip="", namespaces={HOME: {"spark": True}})
+
+
+def test_sparks_accounts_pass_for_a_driver_only():
+    ours, own = (spec(serviceAccountName=name) for name in ("jvmpods-spark", "lake"))
+    assert "never use" in verdict(recipe(ours), TEAM, spark=True, **ANYTHING)
+    driver = recipe(own, sparkDriver=True)
+    assert pasted(verdict(driver, TEAM, spark=True)) == {"taskNamespaces.team.sparkServiceAccounts": ["lake"]}
+    assert verdict(driver, TEAM, spark=True, spark_service_accounts=["lake"]) is None
+    assert "service account lake" in verdict(recipe(own), TEAM, spark=True, spark_service_accounts=["lake"])
 
 
 def test_under_restricted_a_refusal_names_that_value_too():

@@ -43,6 +43,8 @@ class Policy(SpecModel):
     privileged: bool = False
     spark: bool = False
     """Whether a task may be Spark's driver, whose executors pass by this policy."""
+    spark_service_accounts: list[str] = []
+    """Further accounts to which the chart gives a driver's rights. These are no globs."""
 
     @field_validator("max_resources", mode="before")
     @classmethod

@@ -5,7 +5,9 @@ from __future__ import annotations
 import json
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
 
+from jvmpods_api.kube.quantity import parse_quantity
 from jvmpods_api.models import Json
 from jvmpods_api.policy.model import Policy
 from jvmpods_api.policy.violations import Violation
@@ -24,13 +26,18 @@ def allowing(policy: Policy, found: Iterable[Violation]) -> Json:
         if isinstance(old, list):
             changed[field] = old if value in old else [*old, value]
         elif isinstance(old, dict):
-            # The first for a resource stands: no amount admits a container without a limit.
-            changed[field] = {**value, **changed.get(field, {})}
+            sizes = changed.setdefault(field, {})
+            sizes |= {name: max(size, sizes.get(name, size), key=_room) for name, size in value.items()}
         else:
             changed[field] = value
     if policy.restricted and changed.keys() & {"hostAccess", "privileged"}:
         changed["podSecurity"] = "baseline"
     return changed
+
+
+def _room(size: str | None) -> Decimal:
+    """Only having no most admits a container without a limit."""
+    return parse_quantity(size) if size else Decimal("Infinity")
 
 
 def never_allowed(found: Iterable[Violation]) -> list[str]:

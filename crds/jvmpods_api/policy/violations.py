@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from jvmpods_api.models import GROUP, Json
-from jvmpods_api.names import FILES_CONTAINER
+from jvmpods_api.models import Json
+from jvmpods_api.names import FILES_CONTAINER, SPARK_DRIVER, SPARK_LABEL
 from jvmpods_api.pod.build import PodSettings
 from jvmpods_api.pod.template import RESERVED_PREFIX, containers, is_reserved_container
 from jvmpods_api.policy import max_resources, pod_security
@@ -45,7 +45,7 @@ def violations(pod: Json, policy: Policy, settings: PodSettings, home: Home | No
 
     yield from _sidecar_faults(pod)
 
-    is_driver = pod["metadata"]["labels"].get(f"{GROUP}/spark") == "driver"
+    is_driver = pod["metadata"]["labels"].get(SPARK_LABEL) == SPARK_DRIVER
     if is_driver and home:
         advice = "Give the task a namespace for which the chart's value taskNamespaces.NAME.spark is true"
         yield Violation("Spark's executors in the operator's own namespace", advice=advice)
@@ -55,7 +55,15 @@ def violations(pod: Json, policy: Policy, settings: PodSettings, home: Home | No
     for account in {spec.get("serviceAccountName"), spec.get("serviceAccount")} - {None, ""} or {"default"}:
         if home and account == home.service_account:
             yield Violation("the operator's own service account")
-        elif not _allowed(account, policy.service_accounts):
+        elif account == settings.spark_service_account:
+            if not is_driver:
+                yield Violation(f"the service account {account}, unless it is Spark's driver")
+        elif _allowed(account, policy.service_accounts):
+            continue
+        elif is_driver and account != "default":
+            if account not in policy.spark_service_accounts:
+                yield Violation(f"the service account {account}", "sparkServiceAccounts", account)
+        else:
             yield Violation(f"the service account {account}", "serviceAccounts", glob.escape(account))
 
     images = [entry.get("image") for entry in containers(pod) if not is_reserved_container(entry["name"])]
