@@ -11,6 +11,9 @@ public final class Agent {
     int comma = argument.indexOf(',');
     String folder = argument.substring(comma + 1);
     OutOfMemory.install(folder);
+    if (System.getProperty(Trace.PROPERTY) != null) {
+      Trace.continueFromProperties();
+    }
     long millis = Long.parseLong(argument.substring(0, comma));
     if (millis > 0) {
       Preload.loadSdk(millis);

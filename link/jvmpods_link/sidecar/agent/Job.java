@@ -152,6 +152,9 @@ public final class Job {
       line.append(' ').append(decoded[index]);
     }
     System.setProperty("sun.java.command", line.toString());
+    if (System.getProperty(Trace.PROPERTY) != null) {
+      Trace.continueFromProperties();
+    }
     call(decoded);
   }
 
