@@ -43,6 +43,7 @@ class TaskInstance:
     pid: int | None = None
     start_requests: int = 0
     heartbeats: int = 0
+    reschedules: int = 0
     rendered: dict[str, Any] = field(default_factory=dict)
     reports: list[dict[str, Any]] = field(default_factory=list)
     """Each outcome that a supervisor sent, accepted or not."""
@@ -212,6 +213,7 @@ class ExecutionApi:
                     return _refusal(409, "invalid_state", previous_state=ti.state)
                 if body["state"] == "deferred":
                     ti.deferral = body
+                ti.reschedules += body["state"] == "up_for_reschedule"
                 ti.next_method, ti.next_kwargs = body.get("next_method"), body.get("next_kwargs")
                 ti.state, ti.retry_reason = body["state"], body.get("retry_reason")
                 return _Reply(204)
@@ -239,6 +241,7 @@ class ExecutionApi:
             },
             "max_tries": ti.try_number - 1 + ti.retries_left if ti.max_tries is None else ti.max_tries,
             "should_retry": ti.retries_left,
+            "task_reschedule_count": ti.reschedules,
             "xcom_keys_to_clear": list(self.xcoms.get(ti.key, ())),
             **(resumption if ti.next_method else {}),
         }

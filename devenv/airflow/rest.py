@@ -184,6 +184,10 @@ class DagRun:
         entries = self._api.pages(f"{self._task(task_id)}/xcomEntries", "xcom_entries", map_index=map_index)
         return {entry["key"]: self.xcom(task_id, entry["key"], map_index) for entry in entries}
 
+    def links(self, task_id: str, map_index: int = -1) -> Json:
+        """Return the addresses of the buttons on the task's page, by their names."""
+        return self._api.request("GET", f"{self._task(task_id)}/links", map_index=map_index)["extra_links"]
+
     def records(self, task_id: str, *, try_number: int | None = None, map_index: int = -1) -> list[Json]:
         """Return the task log so far, by default of the latest try."""
         try_number = try_number or self.task_instance(task_id, map_index)["try_number"]

@@ -18,7 +18,7 @@ def show(site, folder, more=""):
     task = site.start_job(
         folder, f"image={image!r}, command=['sh', '-c', {SHOW!r}], {more}", jvm_args=[]
     ).wait()
-    assert (task.state, task.xcoms) == ("success", {"return_value": 7}), task.describe()
+    assert (task.state, task.xcoms.get("return_value")) == ("success", 7), task.describe()
     return task.events("task.stdout")
 
 

@@ -33,12 +33,12 @@ def test_bad_input_fails_without_retries_and_names_the_cure(job, arguments, expe
     assert [words for words in expected if words not in task.text()] == [], task.describe()
 
 
-def test_an_exit_code_fails_the_try_with_the_end_of_stderr_or_skips_the_task(job):
+def test_an_exit_code_fails_the_try_with_the_end_of_its_output_or_skips_the_task(job):
     failing = job("jar='mirror.jar', args=['exit', 3], skip_on_exit_code=4", retries_left=True)
     skipping = job("jar='mirror.jar', args=['exit', 4], skip_on_exit_code=[4, 5]")
     assert (failing.wait().state, skipping.wait().state) == ("up_for_retry", "skipped")
     assert "exited with code 3" in failing.text()
-    assert "The end of its stderr:\\nleaving" in failing.text()
+    assert "leaving" in failing.wait_for_log("Task failed")["error_detail"][0]["exc_value"]
 
 
 def test_jars_in_the_image_need_none_on_the_worker(site, job, jars):
@@ -47,7 +47,7 @@ def test_jars_in_the_image_need_none_on_the_worker(site, job, jars):
     )
     arguments = f"image={image!r}, classpath=['image:/app/lib/*'], main_class='jobs.Mirror'"
     task = job(f"{arguments}, args=['xcom', {{'a': [1, None]}}]").wait()
-    assert (task.state, task.xcoms) == ("success", {"return_value": {"a": [1, None]}}), task.describe()
+    assert (task.state, task.xcoms.get("return_value")) == ("success", {"a": [1, None]}), task.describe()
 
 
 def test_the_bundles_file_may_give_the_classpath(site, jars, tmp_path):

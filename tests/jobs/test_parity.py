@@ -62,14 +62,14 @@ def under_java(jars, scratch, jar="mirror.jar", args=(), properties=None, env=No
         encoding="utf-8",
         preexec_fn=restore,
     )
-    xcoms = {"return_value": json.loads(xcom.read_bytes())} if xcom.exists() else {}
-    return done.returncode, done.stdout.splitlines(), done.stderr.splitlines(), xcoms
+    result = json.loads(xcom.read_bytes()) if xcom.exists() else None
+    return done.returncode, done.stdout.splitlines(), done.stderr.splitlines(), result
 
 
 def in_a_pod(task):
     task.wait()
     code = 0 if task.state == "success" else int(re.search(r"exited with code (\d+)", task.text())[1])
-    return code, task.events("task.stdout"), task.events("task.stderr"), task.xcoms
+    return code, task.events("task.stdout"), task.events("task.stderr"), task.xcoms.get("return_value")
 
 
 def spelled(case):

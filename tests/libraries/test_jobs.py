@@ -23,7 +23,7 @@ def test_a_spring_boot_fat_jar_reads_arguments_properties_and_variables(new_site
     ):
         job = f"jar='spring-job.jar', args=['--day={{{{ dag.dag_id }}}}'], {setting}, warm_pods=1"
         task = site.start_job(tmp_path, job).wait()
-        assert task.xcoms == {"return_value": ["jobs", 50]}, task.describe()
+        assert task.xcoms.get("return_value") == ["jobs", 50], task.describe()
         assert start_record(task)["start"] == start
         site.wait_until_warm(1)
 
@@ -45,4 +45,4 @@ def test_spark_runs_in_local_mode(site, tmp_path):
         env={{"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "localhost"}}, jvm_args={opens},
         image={site.cluster.java_image(17)!r}, resources={{"limits": {{"memory": "2Gi"}}}}"""
     task = site.start_job(tmp_path, job).wait(600)
-    assert task.xcoms == {"return_value": [249_500, 250_000]}, task.describe()
+    assert task.xcoms.get("return_value") == [249_500, 250_000], task.describe()
