@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from jvmpods_api.models import Purpose
     from jvmpods_coordinator.config.kwargs import Kwargs
     from jvmpods_coordinator.config.layering import DagBundle, ResolvedConfig
+    from jvmpods_coordinator.launch.client import KubeClient
     from jvmpods_coordinator.launch.request import LaunchRequest
 
 _FAILED_DEFERRAL, _TRIGGER_TIMEOUT = "__fail__", "Trigger timeout"
@@ -98,7 +99,7 @@ class JobOperator(BaseOperator):
             self._execution.stop()
 
     def resolve_config(self, kwargs: Kwargs, bundle: DagBundle) -> ResolvedConfig:
-        """For the command line, as is the next."""
+        """For the command line, as are the next two."""
         from jvmpods.request import job_config
 
         return job_config(self._job(None), kwargs, bundle)
@@ -116,6 +117,14 @@ class JobOperator(BaseOperator):
         )
         program = find_program(job, kwargs, self.resolve_config(kwargs, bundle), warn, log)
         return job_request(job, program, purpose, warn)
+
+    def cluster_client(self, kwargs: Kwargs, warn: Callable[[str], object]) -> KubeClient:
+        """The operator takes its connection's namespace, unless it has one."""
+        from jvmpods.cluster import on_its_cluster
+
+        job, client = on_its_cluster(self._job(None), kwargs, warn)
+        self.namespace = job.pod_kwargs.get("namespace")
+        return client
 
     def _failing_plainly(self) -> contextlib.AbstractContextManager[None]:
         """For the whole body of each method of ours that Airflow calls to run the job."""

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import structlog
 from airflow.sdk.exceptions import AirflowRuntimeError
 
 from jvmpods import listener
 from jvmpods.announcement import announcing, describe_command
 from jvmpods.arguments import MAY_HOLD_SECRETS
+from jvmpods.cluster import earlier_clients, on_its_cluster, resuming_client
 from jvmpods.exceptions import JobError
 from jvmpods.failures import exception_for
 from jvmpods.job import Job
@@ -35,19 +35,18 @@ from jvmpods_api.models import Instance, Purpose
 from jvmpods_api.reasons import Diagnosis, LaunchError, Reason
 from jvmpods_coordinator.airflow import log_socket
 from jvmpods_coordinator.airflow.compat import AirflowSkipException, AirflowTaskTimeout, conf
-from jvmpods_coordinator.airflow.installation import task_instance
+from jvmpods_coordinator.airflow.installation import task_instance, warn_if_untested
 from jvmpods_coordinator.airflow.leftovers import UNWANTED
 from jvmpods_coordinator.airflow.masker import AirflowMasker
 from jvmpods_coordinator.airflow.try_state import ask_state
 from jvmpods_coordinator.config.kwargs import PodKwargs
 from jvmpods_coordinator.config.layering import DagBundle
-from jvmpods_coordinator.launch.client import ClusterAccess, KubeClient, client_for
-from jvmpods_coordinator.launch.durable import ClusterUnreachable, Try, stored_access, stored_task
+from jvmpods_coordinator.launch.durable import ClusterUnreachable, Try, stored_task
 from jvmpods_coordinator.launch.interruption import noticing_term
 from jvmpods_coordinator.launch.job import JobLink, own_exit_code
+from jvmpods_coordinator.launch.job_log import JobLog
 from jvmpods_coordinator.launch.lifetime import NO_ANSWER, is_wanted
 from jvmpods_coordinator.launch.run import Run, acquire, resume
-from jvmpods_coordinator.launch.task_log import TaskLog
 from jvmpods_coordinator.launch.try_size import log_size, sized_for_try
 from jvmpods_coordinator.launch.wait import LaunchDeadline
 from jvmpods_link.proxy.values import Detached, ExitReport, Outcome
@@ -65,7 +64,7 @@ class Execution:
         self._context = context
         self._ti: Any = context["ti"]
         self._store: Any = context.get("task_state_store")
-        self._log = TaskLog(structlog.get_logger, AirflowMasker())
+        self._log = JobLog(AirflowMasker(), job.format_output)
         self._retries_left: bool = self._ti.try_number <= self._ti.max_tries
         self._retry_joins = bool(job.pod_kwargs["durable"]) and self._retries_left
         self._reschedules: int = context.get("task_reschedule_count") or 0
@@ -78,26 +77,25 @@ class Execution:
         job, ti, log = self._job, self._ti, self._log.own
         listener.run_actions(ti)  # Those of an earlier job in this try, whose entry this one replaces.
         with noticing_term(self.stop):
+            warn_if_untested(log.warning)
             if nested and not is_wanted(self._state(), retry_joins=True):
                 self.stop()
             self._check_not_signalled()
             check_rendered(job)
             self._check_links()
             kwargs, defers = coordinator_kwargs(job), self._defers()
-            config, instance, client = job_config(job, kwargs, bundle), self._instance(), client_for(kwargs)
+            job, client = on_its_cluster(job, kwargs, log.warning)
+            config, instance = job_config(job, kwargs, bundle), self._instance()
             config = sized_for_try(config, instance, client, log, rescheduled=self._reschedules > 0)
             program = find_program(job, kwargs, config, log.warning, log)
             given = job_input(job, program)
             # The context differs from try to try, and so is no part of what a later try must match to join.
             encoded = with_trace(with_context(given, self._context, job), job).encode()
-            identity = given.encode()
             request = job_request(job, program, Purpose.TASK, log.warning, instance, deferrable=defers)
             log_size(request, log, given.env)
             log.info(describe_command(request.recipe, given))
-            this_try = None
-            if self._store is not None:
-                this_try = Try(self._store, ti.try_number, ti.max_tries, self._retries_left, identity)
-            elif request.detach_timeout(retries_left=self._retries_left):
+            this_try = None if self._store is None else self._this_try(given.encode())
+            if this_try is None and request.detach_timeout(retries_left=self._retries_left):
                 log.info("This job ends with its worker, since `durable` needs Airflow 3.3 or later.")
             deadline = LaunchDeadline(request.settings.launch_timeout, is_cancelled=lambda: self._signalled)
             run = acquire(request, client, self._log, deadline, this_try)
@@ -109,16 +107,16 @@ class Execution:
             self._log.own.warning(f"{problem} The job goes on, and this worker waits for it.")
         with noticing_term(self.stop):
             try:
-                run = resume(self._store, self._stored_client(), self._log)
+                run = resume(self._store, resuming_client(self._store, self._job), self._log)
             except ClusterUnreachable as error:
                 self._log.own.warning(f"{error} The task is deferred again.")
-                return JvmTrigger.of(error.task, PodKwargs().detach_timeout)
+                return JvmTrigger.of(error.task, PodKwargs().detach_timeout, self._job.logging_interval)
             return self._follow(run, b"", defers=not problem)
 
     def time_out(self) -> None:
         """Stop a deferred job, and log its output. The caller fails the task."""
         try:
-            run = resume(self._store, self._stored_client(), self._log)
+            run = resume(self._store, resuming_client(self._store, self._job), self._log)
         except LaunchError as error:
             self._log.own.warning(f"The job's last output cannot be had. {error}")
             return
@@ -154,7 +152,7 @@ class Execution:
                 listener.at_end_of_try(self._ti, lambda error: self._settle_detached(run))
                 if defers:
                     run.hold.defer(outcome.delivered)
-                    return JvmTrigger.of(run.task, run.hold.holder.detach_timeout)
+                    return JvmTrigger.of(run.task, run.hold.holder.detach_timeout, self._job.logging_interval)
             code = own_exit_code(outcome)
             if code != 0 and retry_joins and isinstance(outcome, ExitReport) and not self._log_is_saved():
                 # Invariant `no line is lost`: the next try gets the output, and the outcome with it.
@@ -223,13 +221,21 @@ class Execution:
             raise LaunchError(Reason.VERSION_SKEW, "deferrable=True needs Airflow 3.3 or later.")
         return self._job.deferrable
 
-    def _stored_client(self) -> KubeClient:
-        return client_for(stored_access(self._store) or coordinator_kwargs(self._job, ClusterAccess._fields))
-
     def _instance(self) -> Instance:
         """Airflow keeps a rescheduled try's id, but the operator's fence holds only between two ids."""
         instance, count = task_instance(self._ti), self._reschedules
         return instance.model_copy(update={"id": f"{instance.id}-r{count}"}) if count else instance
+
+    def _this_try(self, arguments: bytes) -> Try:
+        return Try(
+            self._store,
+            self._ti.try_number,
+            self._ti.max_tries,
+            self._retries_left,
+            arguments,
+            rescheduled=self._reschedules > 0,
+            earlier_clients=partial(earlier_clients, self._store),
+        )
 
     def _check_links(self) -> None:
         try:

@@ -42,7 +42,7 @@ def test_it_runs_as_under_java_cold_and_warm(site, old, jars, word, env):
     site.clear()
     for start in ("cold", "warm"):
         task = old(f"args=[{word!r}], properties={{'a.b': 'c'}}, env={env}", warm_pods=1)
-        direct = done.returncode, done.stdout.splitlines(), done.stderr.splitlines(), {}
+        direct = done.returncode, done.stdout.splitlines(), done.stderr.splitlines(), None
         assert (in_a_pod(task), start_record(task)["start"]) == (direct, start), task.describe()
         site.wait_until_warm(1)
 

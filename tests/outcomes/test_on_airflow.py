@@ -60,7 +60,8 @@ with DAG("traced"):
     JvmOperator(task_id="no_agent", **work)
     JvmOperator(task_id="booted", **work, jvm_args=agent)
     JvmOperator(task_id="new_jvm", **work, jvm_args=agent, env={"A": "b"})
-    JvmOperator(task_id="script", command=["sh", "-c", 'java "$@"', "sh", *agent, "-jar", JAR, "work"], files=[JAR])
+    script = ["sh", "-c", 'java "$@"', "sh", *agent, "-jar", JAR, "work"]
+    JvmOperator(task_id="script", command=script, files=[JAR])
 """
 
 
