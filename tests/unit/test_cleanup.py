@@ -13,16 +13,32 @@ IN_ITS_HOOKS = pod_state(link(used=True))
 HOLDING = pod_state(link("exited", code=1, output_held=True))
 
 
-def plan(age=0, released=True, status=None, **known):
+def plan(age=0, released=True, status=None, keep=None, **known):
     verdict = {"phase": "Failed", "reason": "JvmExited", "since": at(-age), **(status or {})}
     annotations = {names.RELEASED_ANNOTATION: "JvmExited: x"} if released else {}
-    return plan_cleanup(task(verdict, annotations=annotations), facts(**known))
+    return plan_cleanup(task(verdict, {"keepPod": keep}, annotations=annotations), facts(**known))
 
 
 CANCELLED = {"reason": "Cancelled"}
+SUCCESS = {"status": {"phase": "Succeeded"}, "pod_state": STOPPED}
+FAILED_INIT = {"status": {"reason": "InitContainerFailed"}, "pod_state": STOPPED, "keep": "Never"}
+OTHERS_RUN = {"keep": "OnFailure", "pod_state": pod_state(link("exited", code=1))}
+HALTED = {"keep": "Always", "pod_state": pod_state(spec={"nodeName": "node", "activeDeadlineSeconds": 1})}
 # What `plan` is given, the step, and the pods to delete.
 CASES = {
-    "success": ({"status": {"phase": "Succeeded"}, "pod_state": STOPPED}, Step.DELETE_TASK, ["pod"]),
+    "success": (SUCCESS, Step.DELETE_TASK, ["pod"]),
+    "success, kept on failure": ({**SUCCESS, "keep": "OnFailure"}, Step.DELETE_TASK, ["pod"]),
+    "success, always kept": ({**SUCCESS, "keep": "Always", "age": 3599}, None, []),
+    "always, but not for ever": ({**SUCCESS, "keep": "Always", "age": 3600}, Step.DELETE_TASK, ["pod"]),
+    "any failure is kept": ({"status": CANCELLED, "keep": "OnFailure", "pod_state": STOPPED}, None, []),
+    "never kept": ({"keep": "Never", "pod_state": STOPPED}, None, ["pod"]),
+    "kept, and may yet stop": ({**OTHERS_RUN, "age": 9}, Step.STOP_JVM, []),
+    "kept, and does not stop": ({**OTHERS_RUN, "age": 10}, Step.HALT_POD, []),
+    "halted": ({**HALTED, "age": 159}, Step.STOP_JVM, []),
+    "halted in vain": ({**HALTED, "age": 160}, None, ["pod"]),
+    "kept, but might yet start": ({"keep": "Always", "pod_state": pod_state(spec={})}, None, ["pod"]),
+    "an init container's output is unread": ({**FAILED_INIT, "released": False}, None, []),
+    "an init container's output is read": (FAILED_INIT, None, ["pod"]),
     "kept for inspection": ({"age": 3599, "pod_state": STOPPED}, None, []),
     "past its time to live": ({"age": 3600, "pod_state": STOPPED}, Step.DELETE_TASK, ["pod"]),
     "nothing to inspect": ({"status": {"reason": "Abandoned"}, "pod_state": STOPPED}, None, ["pod"]),

@@ -8,7 +8,7 @@ from devenv.views import SPEC, at, ended, facts, link, pod, pod_state, silent, t
 from jvmpods_api import names
 from jvmpods_api.reasons import Diagnosis, Reason
 from jvmpods_operator.objects import SidecarLink, WorkerLink
-from jvmpods_operator.plan.task import plan_task
+from jvmpods_operator.plan.task import check_metadata, plan_task
 from jvmpods_operator.plan.task_facts import Step
 
 NAMED = {"podName": "pod", "start": "Cold", "reason": "PodStarting"}
@@ -231,3 +231,34 @@ def test_a_running_job_with_much_output_outlasts_detach_timeout_only_if_a_trigge
     found, worker = pod_state(link(used=True, output_waiting=True)), WorkerLink(silent_for=4000)
     known = facts(pod_state=found, worker=worker, keep_result=86400)
     assert plan_task(task(status, annotations=annotations), known).status.reason == reason
+
+
+@pytest.mark.parametrize(
+    "metadata",
+    [
+        {"labels": {"jvmpods.dev/operator": "jvmpods"}},
+        {"labels": {"jvmpods.dev/spark": "driver"}},
+        {"annotations": {"jvmpods.dev/task-instance-id": "other"}},
+        {"annotations": {"container.apparmor.security.beta.kubernetes.io/task": "unconfined"}},
+    ],
+)
+def test_a_task_cannot_give_its_pod_what_we_select_by_or_a_profile(metadata):
+    refusal = check_metadata(task(spec={"podMetadata": metadata}).spec)
+    ((key,),) = metadata.values()
+    assert (refusal.reason, key in refusal.message) == ("InvalidSpec", True)
+
+
+@pytest.mark.parametrize(
+    ("status", "sidecar", "image_id"),
+    [
+        (COLD, SidecarLink(), None),
+        (COLD, link(), "repo@sha256:1"),
+        (RUNNING, link(used=True), "repo@sha256:1"),
+        (RUNNING, link("exited", **DONE), "repo@sha256:1"),
+    ],
+    ids=["no write of its own while starting", "ready", "running", "ended, and its worker still there"],
+)
+def test_when_the_status_gets_the_images_digest(status, sidecar, image_id):
+    reported = {"phase": "Running", "containerStatuses": [{"name": "task", "imageID": "repo@sha256:1"}]}
+    found = pod_state(sidecar, status=reported)
+    assert plan_task(task(status), facts(pod_state=found)).status.image_id == image_id
