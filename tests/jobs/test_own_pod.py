@@ -49,7 +49,7 @@ def test_a_label_that_the_api_server_refuses_fails_a_cold_and_a_warm_start(site,
         fields = {"pod_metadata": {"labels": {"team": "data & AI"}}}
         task = start("true", fields, {"warm_pods": 1}, retries_left=True).wait()
         assert task.state == "failed", task.describe()
-        assert "PodRejected" in task.text() and "data & AI" in task.text(), task.describe()
+        assert all(words in task.text() for words in ("PodRejected", "data & AI")), task.describe()
         return task.text()
 
     assert "Cannot create" in refused()

@@ -64,7 +64,7 @@ def check_recipe_nesting(recipe: PodRecipe) -> None:
 
 def check_template(template: Json) -> None:
     check_nesting(template, "the template")
-    _check_shape(template)
+    check_shape(template)
     for field, why in _clashes(template):
         raise TemplateError(f"{field} cannot be set: {why}")
 
@@ -79,7 +79,7 @@ def check_pod_metadata(metadata: PodMetadata) -> None:
             )
 
 
-def _check_shape(template: Json) -> None:
+def check_shape(template: Json) -> None:
     for key in template.keys() - {"metadata", "spec"}:
         raise TemplateError(f"{key} is not a field of a Pod: put it under spec or metadata")
     _check_fields(template, "", ("metadata", "spec"))
