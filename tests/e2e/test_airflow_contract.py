@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from devenv.airflow.settings import environment
 from jvmpods_coordinator.config.kwargs import Kwargs
 
@@ -13,6 +15,7 @@ from airflow.dag_processing import lang_sdk_processor
 from airflow.sdk.coordinators import _subprocess
 from airflow.sdk.coordinators.java import JavaCoordinator
 from airflow.sdk.execution_time import coordinator, supervisor
+from jvmpods_coordinator import KubernetesJavaCoordinator
 from jvmpods_coordinator.airflow import private_api
 
 Process = _subprocess._PopenActivitySubprocess
@@ -24,6 +27,8 @@ facts = {
     },
     "fields": [field.name for field in Process.__attrs_attrs__],
     "kwargs": [field.name for field in JavaCoordinator.__attrs_attrs__ if field.init],
+    "members": [name for name in dir(JavaCoordinator) if not name.startswith("__")],
+    "overridden": list(vars(KubernetesJavaCoordinator)),
     "wait": Process.__mro__[1].wait.__code__.co_names,
     "execute_task": JavaCoordinator.execute_task.__code__.co_names,
     "start": Process.start.__code__.co_names,
@@ -84,14 +89,39 @@ START_STEPS = {
     "_register_pipe_readers",
     "_on_child_started",
 }
+OVERRIDDEN = {"execute_task", "parse_dag"}
+STARTS_NO_JVM = {
+    "_active_scan_roots",
+    "_build_command",
+    "_build_dag_file_command",
+    "_build_execute_task_command",
+    "_build_jar_command",
+    "_build_native_task_command",
+    "_build_parse_dag_command",
+    "_get_scan_roots",
+    "_is_native_dag_file",
+    "_resolve_artifact_bundle",
+    "_set_scan_roots",
+}
 
 
-def test_airflows_private_api_is_as_we_use_it(tmp_path):
+@pytest.fixture(scope="module")
+def facts(tmp_path_factory):
     command = [sys.executable, "-c", INSPECT, json.dumps(list(PARAMETERS))]
-    done = subprocess.run(command, env=environment(tmp_path), capture_output=True, text=True)
+    env = environment(tmp_path_factory.mktemp("contract"))
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    facts = json.loads(done.stdout.splitlines()[-1])
+    return json.loads(done.stdout.splitlines()[-1])
 
+
+def test_java_coordinator_has_no_hook_that_we_do_not_know(facts):
+    """We would inherit it, and it would run `java` where Airflow calls it: in no pod."""
+    known = OVERRIDDEN | STARTS_NO_JVM | set(facts["kwargs"])
+    assert set(facts["members"]) <= known, "Override each new hook, or list it as one that starts no JVM."
+    assert set(facts["overridden"]) >= OVERRIDDEN
+
+
+def test_airflows_private_api_is_as_we_use_it(facts):
     assert facts["parameters"] == PARAMETERS
     assert set(facts["fields"]) >= FIELDS
     assert set(facts["kwargs"]) <= Kwargs.model_fields.keys()

@@ -6,8 +6,10 @@ from unittest import mock
 
 import pytest
 
+from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.models import digest
 from jvmpods_api.pod.template import task_container
+from jvmpods_api.reasons import LaunchError
 from jvmpods_coordinator.launch import durable
 from jvmpods_coordinator.launch.client import ClusterAccess
 from jvmpods_coordinator.launch.task import JvmTask
@@ -15,16 +17,26 @@ from tests.simulation.durable.airflow import Job, StateStore
 
 REQUEST = Job().request(1)
 PASSWORD = b"--password=letmein"
+STOPPED = {"phase": "Failed"}
 
 
 class Cluster:
-    """Has one JvmTask."""
+    """Has at most one JvmTask, whose JVM has stopped by the third request after its release."""
 
-    access, server = ClusterAccess(), "https://one"
+    access = ClusterAccess()
+
+    def __init__(self, server="https://one", body=None):
+        self.server, self.body, self._to_come = server, body, []
 
     def request(self, method, path, body=None, *, timeout):
         if method == "POST":
             self.body = {**body, "metadata": {**body["metadata"], "uid": "uid"}}
+        if self.body is None:
+            raise ApiError(404, "not found")
+        if method == "PATCH":
+            self._to_come = [{}, {"phase": "Failed", "fencedUntil": "2030-01-01T00:00:00Z"}, STOPPED]
+        if self._to_come:
+            self.body["status"] = self._to_come.pop(0)
         return self.body
 
     def accepts(self, secret):
@@ -74,3 +86,30 @@ def test_an_entry_of_the_last_release_has_the_secret_itself(cluster, arguments, 
     store["jvmpods.task"] |= {"secret": "whole", "digests": digests}
     hold = join(cluster, store, arguments)
     assert (hold and hold.task.secret) == ("whole" if joins else None)
+
+
+def join_through(client, store, *earlier, max_tries=2, log=None):
+    clients = [lambda each=each: each for each in earlier]
+    this_try = durable.Try(store, 2, max_tries, True, PASSWORD, earlier_clients=lambda: clients)
+    return durable.join(REQUEST, client, this_try, log or mock.Mock())
+
+
+def test_another_address_of_the_same_cluster_joins(cluster):
+    store = start(cluster)
+    assert join_through(Cluster("https://alias", cluster.body), store)
+
+
+def test_a_try_in_another_cluster_waits_until_it_has_stopped_the_earlier_jvm(cluster):
+    store = start(cluster)
+    assert join_through(Cluster("https://two"), store, cluster) is None
+    assert cluster.body["status"] == STOPPED
+    # No later try needs the first cluster.
+    assert join_through(Cluster("https://two"), store) is None
+
+
+def test_one_that_cannot_reach_it_starts_only_after_a_clear_and_says_so(cluster):
+    store, other, log = start(cluster), Cluster("https://two"), mock.Mock()
+    with pytest.raises(LaunchError, match=r"EarlierTryRunning.*JvmTask one/job.*clear the task"):
+        join_through(other, store, other)
+    assert join_through(other, store, max_tries=3, log=log) is None
+    assert "may still run" in str(log.warning.call_args)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -11,10 +12,12 @@ from devenv.cluster.kubeconfig import write_kubeconfig
 from devenv.cluster.pki import Authority
 from jvmpods import triggers
 from jvmpods.triggers import JvmTrigger
+from jvmpods_api import __version__, names
 
 
-def task(reason):
-    return 200, json.dumps({"metadata": {"uid": "uid"}, "status": {"phase": "Running", "reason": reason}})
+def task(reason, **more):
+    status = {"phase": "Running", "reason": reason, "holder": 3, **more}
+    return 200, json.dumps({"metadata": {"uid": "uid"}, "status": status})
 
 
 RUNNING, ENDED = task("Detached"), task("OutputWaiting")
@@ -50,9 +53,9 @@ def server(tmp_path, monkeypatch):
         server.shutdown()
 
 
-def trigger_of(server, *replies, detach_timeout=3600):
+def trigger_of(server, *replies, detach_timeout=3600, **more):
     server.replies = list(replies)
-    return JvmTrigger("namespace/name/uid", detach_timeout, str(server.kubeconfig), None, True)
+    return JvmTrigger("namespace/name/uid", detach_timeout, str(server.kubeconfig), None, True, **more)
 
 
 def event_of(trigger):
@@ -95,3 +98,29 @@ def test_an_outage_is_waited_out_but_not_until_the_operator_would_stop_the_job(s
         "cannot read JvmTask namespace/name"
         in event_of(trigger_of(server, *replies, detach_timeout=1))["problem"]
     )
+
+
+@pytest.mark.parametrize(
+    ("interval", "overdue", "asks"), [(1e-9, False, 1), (1e-9, True, 0), (300, False, 0), (None, False, 0)]
+)
+def test_it_asks_for_output_after_the_interval_unless_the_task_has_timed_out(server, interval, overdue, asks):
+    trigger = trigger_of(server, RUNNING, RUNNING, RUNNING, ENDED, logging_interval=interval)
+    trigger.timeout_after = datetime(2000 if overdue else 3000, 1, 1, tzinfo=UTC)
+    assert event_of(trigger) == {"reason": "OutputWaiting"}
+    assert str(server.requests).count(f'"{names.OUTPUT_WANTED_ANNOTATION}": "3"') == asks
+
+
+@pytest.mark.parametrize("version", ["0.1.0", __version__])
+def test_it_says_when_the_operator_is_too_old_to_answer_that(server, monkeypatch, version):
+    running = task("Detached", relay={"url": "wss://relay", "ca": "", "operatorVersion": version})
+    trigger, warnings = trigger_of(server, running, running, ENDED, logging_interval=1e-9), []
+    monkeypatch.setattr(trigger.log, "warning", lambda *said: warnings.append(said))
+    event_of(trigger)
+    assert ("VersionSkew" in str(warnings)) == (version == "0.1.0")
+
+
+def test_the_last_release_can_open_one_that_uses_nothing_new(server):
+    plain = trigger_of(server).serialize()[1]
+    assert plain.keys() == {"reference", "detach_timeout", "kubeconfig", "context", "strict_tls"}
+    newer = {**plain, "in_cluster": False, "verify_tls": False, "conn_id": "prod", "logging_interval": None}
+    assert JvmTrigger(**newer).serialize()[1] == newer
