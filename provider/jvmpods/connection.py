@@ -71,10 +71,13 @@ def connect(access: ClusterAccess) -> KubeClient:
 def choice_of(task: Any) -> ClusterChoice:
     """From an operator's attributes alone, for when its job cannot be made. It may be a serialised one."""
     given = getattr(task, "partial_kwargs", {})
-    conn_id, in_cluster, config_file, context = (
-        getattr(task, name, given.get(name))
-        for name in ("kubernetes_conn_id", "in_cluster", "config_file", "cluster_context")
-    )
+
+    def read(name: str, kind: type) -> Any:
+        # An XComArg that has not been resolved names nothing.
+        return value if isinstance(value := getattr(task, name, given.get(name)), kind) else None
+
+    conn_id, in_cluster = read("kubernetes_conn_id", str), read("in_cluster", bool)
+    config_file, context = read("config_file", str), read("cluster_context", str)
     return ClusterChoice(conn_id, conn_id == _DEFAULT_CONN_ID, in_cluster, config_file, context)
 
 

@@ -13,7 +13,7 @@ from devenv.release import WORKER_ACCOUNT
 from devenv.site import COORDINATOR, assert_failed
 from devenv.waiting import wait_for
 from tests.durable.checks import assert_one_start_and_no_line_lost
-from tests.durable.test_lifetime import LAST, dag  # noqa: F401
+from tests.durable.test_lifetime import LAST, Dag
 from tests.durable.test_tries import SECOND, running
 
 JOB = "JvmOperator(**JOB, kubernetes_conn_id='prod')"
@@ -35,6 +35,11 @@ def without_rights(release):
 
 def token_of(kubeconfig):
     return Kubeconfig(kubeconfig).headers()["Authorization"].split()[1]
+
+
+@pytest.fixture
+def dag(site, volume):
+    return Dag(site, volume)
 
 
 @pytest.fixture
@@ -60,7 +65,7 @@ def proxy(cluster):
         yield started
 
 
-def test_the_connections_user_namespace_and_relay_stand_before_the_coordinators(site, dag, define, astray):  # noqa: F811
+def test_the_connections_user_namespace_and_relay_stand_before_the_coordinators(site, dag, define, astray):
     dag.end()
     task = dag.start(JOB, **astray).wait()
     assert task.state == "success", task.describe()
@@ -70,7 +75,7 @@ def test_the_connections_user_namespace_and_relay_stand_before_the_coordinators(
 
 
 @pytest.mark.slow
-def test_a_try_joins_through_another_address_of_the_same_cluster(site, dag, define, proxy):  # noqa: F811
+def test_a_try_joins_through_another_address_of_the_same_cluster(site, dag, define, proxy):
     first = running(dag, body=JOB)
     first.worker.close()
     define(
@@ -85,7 +90,7 @@ def test_a_try_joins_through_another_address_of_the_same_cluster(site, dag, defi
 
 
 @pytest.mark.slow
-def test_a_try_that_names_another_release_first_stops_the_earlier_jvm(site, dag, define, shared_release):  # noqa: F811
+def test_a_try_that_names_another_release_first_stops_the_earlier_jvm(site, dag, define, shared_release):
     first = running(dag, body=JOB)
     first.worker.close()
     other = "JvmOperator(task_id='t', command=['echo', 'afresh'], kubernetes_conn_id={!r})"

@@ -8,7 +8,7 @@ import pytest
 from devenv.waiting import wait_for
 from jvmpods.triggers import JvmTrigger
 from jvmpods_api import names
-from tests.durable.test_lifetime import dag, wait_until_stopped  # noqa: F401
+from tests.durable.test_lifetime import Dag, wait_until_stopped
 from tests.durable.test_tries import reasons
 
 pytestmark = pytest.mark.slow
@@ -17,19 +17,24 @@ JOB = "JvmOperator(**JOB, deferrable=True, logging_interval=1, detach_timeout=8)
 NO_RETRIES = {"retries_left": False, "max_tries": 0}
 
 
-def resumed(site, dag, body, task, trigger=None):  # noqa: F811
+@pytest.fixture
+def dag(site, volume):
+    return Dag(site, volume)
+
+
+def resumed(site, dag, body, task, trigger=None):
     trigger = (trigger or site.worker().trigger(task.ti)).wait()
     assert trigger.fired, trigger.failure
     assert site.airflow.api.resume(task.ti, trigger.event)
     return dag.start(body, ti=task.ti, **NO_RETRIES).wait()
 
 
-def test_each_line_is_logged_once_also_after_a_long_wait_for_a_slot(site, dag):  # noqa: F811
+def test_each_line_is_logged_once_also_after_a_long_wait_for_a_slot(site, dag, volume):
     turns = [dag.start(JOB, **NO_RETRIES).wait()]
     turns.append(resumed(site, dag, JOB, turns[-1]))
     trigger = site.worker().trigger(turns[-1].ti).wait()
     # One that no trigger awaits shows when `detach_timeout` has passed.
-    unawaited = type(dag)(site, dag._volume).start(JOB, **NO_RETRIES).wait()
+    unawaited = Dag(site, volume).start(JOB, **NO_RETRIES).wait()
     wait_until_stopped(site, unawaited)
     turns.append(resumed(site, dag, JOB, turns[-1], trigger))
     assert turns[-1].state == "deferred", turns[-1].describe()
@@ -42,7 +47,7 @@ def test_each_line_is_logged_once_also_after_a_long_wait_for_a_slot(site, dag): 
     assert lines == [f"line {number}" for number in range(turns[-1].xcoms["return_value"])]
 
 
-def test_a_quiet_job_wakes_no_worker_and_a_clear_still_stops_it(site, dag):  # noqa: F811
+def test_a_quiet_job_wakes_no_worker_and_a_clear_still_stops_it(site, dag):
     script = "['sh', '-c', 'echo early; exec sleep 600']"
     body = JOB.replace("**JOB", f"task_id='t', command={script}")
     task = dag.start(body, **NO_RETRIES).wait()
@@ -65,7 +70,7 @@ def test_a_quiet_job_wakes_no_worker_and_a_clear_still_stops_it(site, dag):  # n
     wait_until_stopped(site, task)
 
 
-def test_a_copy_of_the_trigger_that_ends_after_the_firing_leaves_the_job_alone(site, dag):  # noqa: F811
+def test_a_copy_of_the_trigger_that_ends_after_the_firing_leaves_the_job_alone(site, dag):
     """As on Airflow 3.3, when the trigger has moved to another triggerer."""
     first = dag.start(JOB, **NO_RETRIES).wait()
     fired = site.worker().trigger(first.ti).wait()

@@ -91,6 +91,7 @@ START_STEPS = {
 }
 OVERRIDDEN = {"execute_task", "parse_dag"}
 STARTS_NO_JVM = {
+    "ExecutionResult",
     "_active_scan_roots",
     "_build_command",
     "_build_dag_file_command",
