@@ -1,4 +1,4 @@
-"""The parts that run a plain JAR: the SQL script of the example `plain_jobs`, on H2, with no JVM flags."""
+"""The parts that run a plain JAR with no JVM flags. Most run the SQL script of `plain_jobs` on H2."""
 
 from __future__ import annotations
 
@@ -7,21 +7,24 @@ import shlex
 from pathlib import Path
 
 from benchmarks.bundle import write_jars
-from benchmarks.pod_operator import pod_operator_dag
+from benchmarks.pod_operator import pod_operator_dag, renamed
 from benchmarks.result import Json, Part, Recorder
 from benchmarks.runner import CONFIG, POOL_SIZE, Runner, check_start
 from devenv.airflow.deployment import Airflow
 from devenv.airflow.rest import DagRun
 from devenv.airflow.settings import java_queue
 from devenv.cluster import Cluster
+from devenv.java import compile_classes, write_jar
 from devenv.pipelines import copy_plain_jobs
 from devenv.release import WITH_ARCHIVES, Release, temporary_release
 from devenv.site import COORDINATOR
 from devenv.tools import java_home
 
-TURNS = {"job": 7, "bundle": 5}
+TURNS = {"job": 7, "lines": 5, "bundle": 5}
+_LINES = 20_000
 _MAIN_CLASS = "org.h2.tools.RunScript"
 _TOTALS = {"north": 195, "south": 310, "west": 100}
+_BASH = ("airflow.providers.standard.operators.bash", "BashOperator")
 _DAG = """
 from airflow.sdk import DAG
 from {module} import {operator}
@@ -41,7 +44,8 @@ def measure(cluster: Cluster, folder: Path, turns: dict[str, int], recorder: Rec
             jobs = _Jobs(release, airflow, dags / "large")
             jobs.warm_up()
             parts = {
-                "job": (jobs.job, ["warm", "cold", "bash", "pod_operator"]),
+                "job": (jobs.job, ["warm", "cold", "bash", "pod_operator", "renamed"]),
+                "lines": (jobs.lines, ["pod", "bash"]),
                 "bundle": (jobs.bundle, ["pod", "bash"]),
             }
             for name, count in turns.items():
@@ -57,15 +61,23 @@ class _Jobs(Runner):
     def warm_up(self) -> None:
         for dag_id in ("warm", "bash"):
             self._run(dag_id)
-        self._make_archive("cold", "job")
+        for dag_id in ("cold", "lines_pod"):
+            self._make_archive(dag_id, "job")
 
     def job(self, part: Part, contender: str) -> None:
         run = self._run(contender)
         # KubernetesPodOperator has no XCom, for which it would add a container and wait longer.
-        if contender != "pod_operator":
+        if contender not in ("pod_operator", "renamed"):
             _check_totals(run)
         if contender in ("warm", "cold"):
             check_start(run, "job", contender)
+        part.add(contender, self._duration(run, "job"))
+
+    def lines(self, part: Part, contender: str) -> None:
+        run = self._run(f"lines_{contender}")
+        logged = sum(record["event"].count("Loaded the order") for record in run.records("job"))
+        if logged != _LINES:
+            raise RuntimeError(f"The log has {logged:,} of the job's {_LINES:,} lines")
         part.add(contender, self._duration(run, "job"))
 
     def bundle(self, part: Part, contender: str) -> None:
@@ -99,14 +111,18 @@ def _write_dags(release: Release, folder: Path) -> Path:
 
     def bash(*classpath: str) -> tuple[str, str, Json]:
         path = ":".join(str(dags / entry) for entry in classpath)
-        java = [str(java_home() / "bin" / "java"), "-cp", path, _MAIN_CLASS, *_arguments(script, output)]
+        java = [_java(), "-cp", path, _MAIN_CLASS, *_arguments(script, output)]
         command = f"{shlex.join(java)} && cat {shlex.quote(output)}"
-        return "airflow.providers.standard.operators.bash", "BashOperator", {"bash_command": command}
+        return *_BASH, {"bash_command": command}
 
+    chatty = compile_classes(Path(__file__).with_name("Lines.java").read_text())
+    lines = write_jar(dags / "lines.jar", chatty, "Main-Class: Lines\n")
     contenders = {
         "warm": ours("jars/h2.jar", warm_pods=POOL_SIZE),
         "cold": ours("jars/h2.jar"),
         "bash": bash("jars/h2.jar"),
+        "lines_pod": ("jvmpods", "JvmOperator", {"jar": lines.name, "args": [_LINES]}),
+        "lines_bash": (*_BASH, {"bash_command": shlex.join([_java(), "-jar", str(lines), str(_LINES)])}),
         "large_pod": ours("jars/h2.jar", "large/*"),
         "large_bash": bash("jars/h2.jar", "large/*"),
     }
@@ -120,8 +136,14 @@ def _write_dags(release: Release, folder: Path) -> Path:
         _MAIN_CLASS,
         *_arguments("/jars/totals.sql", "/tmp/totals.json"),
     ]
-    (dags / "pod_operator_job.py").write_text(pod_operator_dag(release, "job", dags, in_its_pod))
+    source = pod_operator_dag(release, "job", dags, in_its_pod)
+    (dags / "pod_operator_job.py").write_text(source)
+    (dags / "renamed_job.py").write_text(renamed(source))
     return dags
+
+
+def _java() -> str:
+    return str(java_home() / "bin" / "java")
 
 
 def _arguments(script: str, output: str) -> list[str]:

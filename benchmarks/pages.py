@@ -29,7 +29,12 @@ TIMED = {
     "task": ("A whole empty task", {**_WARM_OR_COLD, "pod_operator": _KPO}),
     "job": (
         "A whole job: a SQL script on H2",
-        {**_WARM_OR_COLD, "bash": "`BashOperator`", "pod_operator": _KPO},
+        {
+            **_WARM_OR_COLD,
+            "bash": "`BashOperator`",
+            "pod_operator": _KPO,
+            "renamed": "That as `JvmPodOperator`",
+        },
     ),
     "bundle": (
         "The same with 200 MiB in 150 more JARs",
@@ -39,6 +44,7 @@ TIMED = {
             "bash": "`BashOperator`",
         },
     ),
+    "lines": ("A whole job that logs 20,000 lines", {"pod": "jvmpods, cold", "bash": "`BashOperator`"}),
     "tree": (
         "Until a warm job's first line",
         {

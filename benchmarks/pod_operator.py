@@ -1,4 +1,4 @@
-"""KubernetesPodOperator as a contender."""
+"""KubernetesPodOperator as a contender, and the same task after the move."""
 
 from __future__ import annotations
 
@@ -32,7 +32,13 @@ def pod_operator_dag(release: Release, task_id: str, jars: Path, java_options: l
         "config_file": str(release.cluster.kubeconfig),
         "in_cluster": False,
         "pod_template_dict": {"metadata": {}, "spec": spec},
-        # The process node serves no logs.
+        # The process node cannot follow a log.
         "get_logs": False,
     }
     return _DAG.format(options=options)
+
+
+def renamed(source: str) -> str:
+    """Return the Dag `renamed`, which differs in nothing but the operator's name."""
+    source = source.replace("airflow.providers.cncf.kubernetes.operators.pod", "jvmpods")
+    return source.replace("KubernetesPodOperator", "JvmPodOperator").replace('"pod_operator"', '"renamed"')
