@@ -6,6 +6,7 @@ from datetime import datetime
 
 from jvmpods_api.models import JobKind, PodRecipe
 from jvmpods_api.names import SIDECAR_CONTAINER
+from jvmpods_api.pod.template import is_reserved_container
 from jvmpods_api.reasons import Diagnosis, Reason
 from jvmpods_link.protocol.constants import Cause, Stage
 from jvmpods_operator.diagnosis.boot import diagnose_boot_exit, locate_output
@@ -88,11 +89,23 @@ def _node_loss(pod_state: PodState) -> str | None:
     return None
 
 
+def failed_init_container(pod: Pod) -> str | None:
+    return next((name for name in pod.init_containers if (pod.terminated(name) or {}).get("exitCode")), None)
+
+
 def _cannot_start(pod: Pod) -> Diagnosis | None:
+    failed_init = failed_init_container(pod) if pod.stopped else None
     for name in pod.states:
         state = pod.terminated(name) or {}
-        failed_init = name in pod.init_containers and state.get("exitCode") and pod.stopped
-        if state.get("reason") in ("StartError", "ContainerCannotRun") or failed_init:
+        never_ran = state.get("reason") in ("StartError", "ContainerCannotRun")
+        if name == failed_init and not (never_ran or is_reserved_container(name)):
+            # Not its termination message, which may be its output: only the worker can mask that.
+            return Diagnosis(
+                Reason.INIT_CONTAINER_FAILED,
+                f"{describe_container(pod, name)} exited with code {state['exitCode']} "
+                f"({state.get('reason')}) before the task's container could start.",
+            )
+        if never_ran or name == failed_init:
             message = state.get("message") or f"exit code {state.get('exitCode')}"
             hint = command_hint(name, message)
             return Diagnosis(

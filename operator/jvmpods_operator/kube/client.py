@@ -6,7 +6,7 @@ import asyncio
 import json
 import math
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import aiohttp
@@ -127,6 +127,19 @@ class Api:
         # Unlike other lists, an empty one has null for its items.
         return {**page, "items": page["items"] or []}
 
+    async def read_log(self, pod: KubeObject, container: str, tail_lines: int | None) -> AsyncIterator[bytes]:
+        """It takes none of the slots, since its reader sets the pace."""
+        url = self._credentials.server + Resource.PODS.path(pod.namespace, pod.name, "log")
+        query = {"container": container, **({"tailLines": str(tail_lines)} if tail_lines else {})}
+        try:
+            async with self._session.get(url, params=query, timeout=self._timeout) as response:
+                if response.status >= 300:
+                    raise ApiError.from_reply(response.status, await response.read(), None)
+                async for block in response.content.iter_any():
+                    yield block
+        except (aiohttp.ClientError, OSError) as error:
+            raise _no_reply(error) from error
+
     async def request(
         self, method: str, path: str, body: Json | None = None, *, accept: str = "*/*", **query: Any
     ) -> Json:
@@ -164,7 +177,9 @@ class Api:
             message = explain_tls_error(cause, self._credentials.tls, "the chart value strictTls: false")
             raise ApiError(0, message) from error
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise ApiError(
-                0, f"no reply from the API server ({str(error) or type(error).__name__})"
-            ) from error
+            raise _no_reply(error) from error
         return reply
+
+
+def _no_reply(error: Exception) -> ApiError:
+    return ApiError(0, f"no reply from the API server ({str(error) or type(error).__name__})")
