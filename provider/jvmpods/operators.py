@@ -8,15 +8,12 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import jinja2
 from airflow.sdk.definitions.mappedoperator import OperatorPartial
-from jinja2.nativetypes import NativeEnvironment
 
-from jvmpods import arguments, kpo_names, pod_arguments, remote, rendering
-from jvmpods.base import JobOperator
+from jvmpods import arguments, kpo_names, pod_arguments
 from jvmpods.job import ClusterChoice, Job
 from jvmpods.masking import mask_secrets
-from jvmpods_api.reasons import Diagnosis, Reason
+from jvmpods.rendering import RenderingOperator
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -24,7 +21,7 @@ if TYPE_CHECKING:
 _TEMPLATED = tuple(dict.fromkeys((*arguments.TEMPLATED, *pod_arguments.TEMPLATED)))
 
 
-class JvmOperator(JobOperator):
+class JvmOperator(RenderingOperator):
     """Runs a Java program in a pod of its own: a `main`, a command, or with `image` alone the image's own.
 
     :param jar: as `java -jar`. A path is relative to the Dag's file; with `image:` it is one in the pod.
@@ -60,11 +57,8 @@ class JvmOperator(JobOperator):
         "json",
     )
     _own_fields: Sequence[str] = _TEMPLATED
-    """Those in which text stays text. A user's subclass has its further fields rendered as Airflow does."""
     _secret_fields: Sequence[str] = (*arguments.MAY_HOLD_SECRETS, "jvm_args", "entrypoint")
     _spec_fields: Sequence[str] = ("jvm_args", "entrypoint", "pod_template", "jar_volumes")
-    """Those that stand in Kubernetes objects, and are free enough for a password."""
-    _secret_flags: frozenset[str] = frozenset()
     ui_color = "#d6efe7"
 
     def __init__(
@@ -171,7 +165,8 @@ class JvmOperator(JobOperator):
             arguments.check(vars(self))
             arguments.check_program(vars(self))
             pod_arguments.check(vars(self))
-        kpo_names.warn_of_defaults(type(self), self._unused(defaults))
+        # The function of `@task.jvm` takes defaults too.
+        kpo_names.warn_of_defaults(type(self), defaults.keys() - vars(self).get("op_kwargs", {}).keys())
 
     @property
     def resources(self) -> Any:
@@ -190,7 +185,7 @@ class JvmOperator(JobOperator):
     @classmethod
     def get_serialized_fields(cls) -> frozenset[str]:
         """The scheduler could not read a pod's `resources` as Airflow's own."""
-        return frozenset(super().get_serialized_fields()) - {"resources"}
+        return frozenset(super().get_serialized_fields()) - {"resources"}  # type: ignore[no-untyped-call]
 
     @classmethod
     def partial(cls, **kwargs: Any) -> Any:
@@ -200,79 +195,6 @@ class JvmOperator(JobOperator):
         made.__class__ = _Partial
         kpo_names.warn_of_defaults(cls, inherited_defaults(made.kwargs["dag"], made.kwargs["task_group"]))
         return made
-
-    def render_template(
-        self,
-        content: Any,
-        context: Context,
-        jinja_env: jinja2.Environment | None = None,
-        seen_oids: set[int] | None = None,
-    ) -> Any:
-        """Airflow stores the rendered fields before `execute`, so their secrets must be masked by then."""
-        env = jinja_env or self.get_template_env()
-        if not (fields := {name for name in self._own_fields if getattr(self, name) is content}):
-            return self._render_part(content, context, env, seen_oids, keeps_text=False)
-        if "file_contents" in fields:
-            env = env.overlay(keep_trailing_newline=True)
-        rendered = rendering.each_leaf(
-            content,
-            lambda leaf: self._render_part(leaf, context, env, seen_oids, whole=leaf is content),
-            seen_oids or (),
-            keys="files" in fields,
-        )
-        for name in fields:
-            with self._sparing_deferred_job(context, "A template"):
-                self._guard_secrets(name, content, rendered)
-        return rendered
-
-    def _render_part(
-        self,
-        part: Any,
-        context: Context,
-        env: jinja2.Environment,
-        seen_oids: set[int] | None,
-        *,
-        keeps_text: bool = True,
-        whole: bool = False,
-    ) -> Any:
-        with self._sparing_deferred_job(context, "A template"):
-            if isinstance(part, str) and not part.endswith(tuple(self.template_ext)):
-                if id(part) in (seen_oids or ()) or rendering.is_literal(part, env):
-                    return part
-                if keeps_text and isinstance(env, NativeEnvironment):
-                    return rendering.render_native(part, context, env, whole=whole)
-            return super().render_template(part, context, env, seen_oids)
-        return part
-
-    def _guard_secrets(self, name: str, template: Any, rendered: Any) -> None:
-        # Before the masks by name, which also take an innocent `TOKEN_URL`.
-        exposed = rendering.with_new_secrets(template, rendered) if name in self._spec_fields else set()
-        self._mask(name, rendered)
-        if name == "jvm_args":
-            flags = rendering.with_new_secrets(template, rendered)
-            self._secret_flags = frozenset(flag for flag in flags if flag.startswith("-D"))
-            exposed -= self._secret_flags
-        if exposed:
-            from jvmpods.failures import exception_for
-
-            message = (
-                f"A template has put a secret into {name}, and it would stand in the pod's spec. Give it in "
-                "`env`, `properties` or `file_contents`, or refer to a Kubernetes Secret in `pod_template`."
-            )
-            # Now, since Airflow 3.1 would store a deep part of the field unmasked.
-            raise exception_for(Diagnosis(Reason.INVALID_CONFIG, message))
-
-    def _mask(self, name: str, value: Any) -> None:
-        if name in self._secret_fields:
-            mask_secrets(value)
-        if name in ("jar", "classpath"):
-            remote.mask(value)
-        if name == "pod_template":
-            mask_secrets(*rendering.settings_in(value))
-
-    def _unused(self, defaults: Mapping[str, Any]) -> set[str]:
-        """The function of `@task.jvm` takes defaults too."""
-        return defaults.keys() - getattr(self, "op_kwargs", {}).keys()
 
     def _job(self, context: Context | None) -> Job:
         given = {name: arguments.plain(getattr(self, name)) for name in arguments.TEMPLATED}

@@ -2,12 +2,13 @@
 
 import inspect
 import json
+import sys
 import warnings
 from datetime import timedelta
 from pathlib import Path
 from unittest import mock
 
-from airflow.sdk import DAG, TaskGroup, literal, task
+from airflow.sdk import DAG, BaseOperator, TaskGroup, literal, task
 from airflow.sdk.log import mask_secret
 from airflow.serialization import serialized_objects
 from kubernetes import client as k8s
@@ -187,15 +188,12 @@ def kpo_names():
     return found
 
 
-if __name__ == "__main__":
-    from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperator
-    from airflow.sdk import BaseOperator
+def arguments_of(operator):
+    return set(inspect.signature(operator.__init__).parameters)
 
+
+if __name__ == "__main__":
     mask_secret(PARAMS["password"])
-    kpo, ours, base = (
-        set(inspect.signature(each.__init__).parameters)
-        for each in (KubernetesPodOperator, JvmOperator, BaseOperator)
-    )
     with DAG("attributes"):
         attributes = set(dir(plain("a")))
     report = {
@@ -204,7 +202,12 @@ if __name__ == "__main__":
         "native": run(templates, render_template_as_native_obj=True),
         "others": run(others),
         "kpo_names": kpo_names(),
-        "only_kpo": sorted(kpo - ours - base),
-        "no_attribute": sorted(ours - attributes - {"self", "kwargs"}),
+        "no_attribute": sorted(arguments_of(JvmOperator) - attributes - {"self", "kwargs"}),
     }
+    if "--kpo" in sys.argv:
+        from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperator as Kpo
+
+        report["only_kpo"] = sorted(
+            arguments_of(Kpo) - arguments_of(JvmOperator) - arguments_of(BaseOperator)
+        )
     print(json.dumps(report, default=str))

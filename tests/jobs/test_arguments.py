@@ -8,17 +8,29 @@ from pathlib import Path
 import pytest
 
 from devenv.airflow.settings import environment
+from devenv.airflow.venvs import airflow_venv
 from jvmpods.kpo_names import OURS
 from jvmpods_api.pod.template import task_container
 
 
-@pytest.fixture(scope="module")
-def report(tmp_path_factory):
-    """From one process, since importing Airflow takes seconds."""
-    options = {"env": environment(tmp_path_factory.mktemp("home")), "text": True, "capture_output": True}
-    done = subprocess.run([sys.executable, Path(__file__).with_name("arguments_dag.py")], **options)
+def run_dags(home, python, *flags):
+    """All in one process, since importing Airflow takes seconds."""
+    command = [python, Path(__file__).with_name("arguments_dag.py"), *flags]
+    done = subprocess.run(command, env=environment(home), text=True, capture_output=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout.splitlines()[-1])
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    return run_dags(tmp_path_factory.mktemp("home"), sys.executable, "--kpo")
+
+
+@pytest.fixture(scope="module", params=["installed", pytest.param("3.1.8", marks=pytest.mark.slow)])
+def report(request, tmp_path_factory):
+    if request.param == "installed":
+        return request.getfixturevalue("installed")
+    return run_dags(tmp_path_factory.mktemp("home"), airflow_venv(request.param))
 
 
 def memory(job):
@@ -106,12 +118,12 @@ def test_no_template_puts_a_secret_into_the_pods_spec(report):
     assert "a secret into pod_template" in jobs["secret-variable"]["error"]
 
 
-def test_each_of_kpos_names_that_we_lack_has_advice(report):
-    assert sorted(OURS) == report["only_kpo"]
+def test_each_of_kpos_names_that_we_lack_has_advice(installed):
+    assert sorted(OURS) == installed["only_kpo"]
 
 
 def test_kpos_names_in_default_args_get_a_warning_unless_something_takes_them(report):
-    said = report["kpo_names"]
+    said = dict(report["kpo_names"])
     assert "for `arguments`, use `args`" in said.pop("expand")
     for form, warning in said.items():
         assert "for `service_account_name`, use `service_account`" in warning
