@@ -105,7 +105,6 @@ def check_rendered(given: Mapping[str, Any]) -> None:
             raise ValueError(f"{name} became text. Give a list or a map, with a template in each entry.")
     for problem in _problems({**given, "kubernetes_conn_id": given["cluster"].conn_id}):
         raise ValueError(problem)
-    check_links(given["links"], rendered=True)
 
 
 def _check_queue(queue: str | None) -> None:
