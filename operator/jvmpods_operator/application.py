@@ -28,6 +28,7 @@ from jvmpods_operator.relay.archive_routes import ArchiveRoutes
 from jvmpods_operator.relay.auth import Authenticator
 from jvmpods_operator.relay.ca_rotation import CaRotator
 from jvmpods_operator.relay.class_archives import ClassArchives
+from jvmpods_operator.relay.container_logs import ContainerLogs
 from jvmpods_operator.relay.jar_cache import JarCache
 from jvmpods_operator.relay.leader_lookup import LEADER_PATH, LeaderLookup
 from jvmpods_operator.relay.link_registry import LinkRegistry
@@ -61,6 +62,7 @@ class Operator:
         self._routes = Routes(cache, self._links, auth, jars)
         self._archives = ClassArchives(cache, jars)
         self._archive_routes = ArchiveRoutes(cache, self._archives, jars, self._routes.identify)
+        self._container_logs = ContainerLogs(cache, api, self._routes.identify)
         pods = PodWriter(api, cache, settings.pods, self._archives if settings.class_archives else None)
         context = Context(settings, api, cache, pods, self._links, jars, self._events, self._active)
         self._pools = PoolController(context)
@@ -79,6 +81,7 @@ class Operator:
         relay = self._routes.application()
         relay.router.add_get(LEADER_PATH, lookup.answer)
         self._archive_routes.add_to(relay)
+        self._container_logs.add_to(relay)
         relay_runner = web.AppRunner(relay, access_log=None, shutdown_timeout=1)
         await health_runner.setup()
         await relay_runner.setup()
