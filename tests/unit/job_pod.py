@@ -7,11 +7,11 @@ from collections import deque
 from types import SimpleNamespace
 
 from jvmpods_coordinator.launch.job import JobLink
-from jvmpods_coordinator.launch.task_log import TaskLog
+from jvmpods_coordinator.launch.job_log import JobLog
 from jvmpods_link.protocol.constants import KEEPS_MASKS, Topic
 from jvmpods_link.protocol.messages import MAX_PAYLOAD, Channel, Notice
 from jvmpods_link.protocol.session import Session
-from jvmpods_link.proxy.values import Holder, LinkConfig
+from jvmpods_link.proxy.values import Detached, Holder, LinkConfig
 from jvmpods_link.proxy.worker_link import WorkerLink
 from jvmpods_link.sidecar.streams import Streams
 
@@ -86,29 +86,36 @@ class Worker:
         self.flowing, self.lock = threading.Event(), threading.Lock()
         self.flowing.set()
         logger = SimpleNamespace(info=self.write, error=self.write, warning=self.write)
-        # `write` masks, as the supervisor does.
-        masker = SimpleNamespace(known=self.secrets.copy, add=self.secrets.update, redact=str)
-        self.log = TaskLog(lambda name: logger, masker)
+        masker = SimpleNamespace(known=self.secrets.copy, add=self.secrets.update, redact=self._redact)
+        self.log = JobLog(masker, named=lambda name: logger)
         config = LinkConfig("wss://127.0.0.1:1", "", "namespace/name/uid", "secret", 60, holder=holder)
         spec = SimpleNamespace(pod=SimpleNamespace(termination_grace_seconds=grace))
         run = SimpleNamespace(
             log=self.log,
             hold=holder and SimpleNamespace(holder=holder),
             task=SimpleNamespace(secret=config.secret, spec=spec),
-            open_link=lambda: WorkerLink(config, lambda reached: None),
-            finish=lambda outcome: setattr(self, "outcome", outcome),
+            open_link=lambda *abilities: WorkerLink(config, lambda reached: None, *abilities),
+            finish=self._finish,
         )
         self.link = JobLink(run, **options)
 
     def follow(self, *, defer=False):
         return self.link.follow(INPUT, TimeoutError, defer=defer)
 
+    def _redact(self, text):
+        for secret in self.secrets:
+            text = text.replace(secret, "***")
+        return text
+
+    def _finish(self, outcome):
+        self.outcome = outcome
+        if not isinstance(outcome, Detached):
+            self.log.flush()
+
     def write(self, text):
         assert self.lock.acquire(timeout=20), "deadlock"
         try:
             self.flowing.wait()
-            for secret in self.secrets:
-                text = text.replace(secret, "***")
             self.lines.append(text)
         finally:
             self.lock.release()

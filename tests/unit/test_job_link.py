@@ -9,7 +9,8 @@ import pytest
 
 from devenv.waiting import wait_for
 from jvmpods_coordinator.launch import job as job_module
-from jvmpods_coordinator.launch import task_log
+from jvmpods_coordinator.launch import job_log
+from jvmpods_coordinator.output import lines
 from jvmpods_link.protocol.constants import Topic
 from jvmpods_link.protocol.messages import MAX_PAYLOAD, Action, Channel
 from jvmpods_link.protocol.session import Session
@@ -185,6 +186,64 @@ def test_a_durable_job_outlives_the_supervisor_that_read_its_log(pod, worker):
     assert (orphan.follow(), pod.session.peer_action) == (Detached(0), None)
 
 
+TRACE = ["java.io.IOException: broke", "\tat Job.main(Job.java:1)"]
+
+
+@pytest.mark.parametrize("told_to_stop", [False, True])
+def test_a_worker_that_leaves_first_logs_what_it_holds(pod, worker, meanwhile, monkeypatch, told_to_stop):
+    monkeypatch.setattr(job_log, "JOIN_TIME", 600)
+    monkeypatch.setattr(job_log, "PROGRESS_INTERVAL", 600)
+    pod.print(text_of(TRACE))
+    pod.print(b"1%\r2%\r3", Channel.STDERR)
+    first = worker(FIRST, should_leave=lambda: True)
+    leaving = meanwhile(first.follow, defer=not told_to_stop)
+    if told_to_stop:
+        wait_for_turns(pod)
+        first.link.stop()
+    delivered = leaving.result().delivered
+    first.link.close()
+    pod.print(b"%\n", Channel.STDERR)
+    pod.exit()
+    second = worker(Holder(1, 60, (0, delivered)))
+    second.follow()
+    assert (first.lines, second.lines) == (["\n".join(TRACE), "1%\r2%"], ["3%"])
+
+
+def test_held_text_that_is_stuck_on_its_way_to_the_log_is_kept(pod, worker, meanwhile, monkeypatch):
+    monkeypatch.setattr(recent_output, "SAVE_TIME", 1)
+    first = worker(FIRST)
+    first.flowing.clear()
+    pod.print(text_of(TRACE))
+    meanwhile(first.follow)
+    wait_for(first.lock.locked, "the log to be stuck")
+    turns = pod.turns
+    wait_for(lambda: pod.turns > turns + 500, "over 2.5 s of turns")
+    first.link.close()
+    pod.exit()
+    second = worker(Holder(1, 60, (0, None)))
+    second.follow()
+    assert second.lines == ["\n".join(TRACE)]
+
+
+def test_a_later_worker_quotes_what_an_earlier_one_logged_and_does_not_log_it_again(pod, worker):
+    pod.print(text_of(['Exception in thread "main" java.io.IOException: hunter2', TRACE[1]]), Channel.STDERR)
+    second = worker(deferred(worker(FIRST, {"hunter2"})))
+    pod.exit(1)
+    second.follow()
+    assert (second.lines, second.log.failure_excerpt()) == ([], f"java.io.IOException: ***\n{TRACE[1]}")
+
+
+def test_a_worker_of_an_earlier_release_gets_no_tail_and_leaves_its_progress_in_the_pod(
+    pod, worker, monkeypatch
+):
+    monkeypatch.setattr(job_module, "READS_JOBS", "somethingElse")
+    pod.print(b"first\n1%\r2%\r")
+    second = worker(deferred(worker(FIRST)))
+    pod.exit(1)
+    second.follow()
+    assert (second.lines, second.log.failure_excerpt()) == (["1%\r2%"], "2%")
+
+
 def test_a_long_line_is_whole_after_a_deferral(pod, worker):
     pod.print("€".encode() * 1_000_000 + b"\xe2")
     first = worker(FIRST)
@@ -197,7 +256,7 @@ def test_a_long_line_is_whole_after_a_deferral(pod, worker):
 
 @pytest.mark.parametrize("unit", ["€", "hunter2-€-hunter2"])
 def test_a_line_past_the_limit_is_cut_in_no_character_or_secret(pod, worker, meanwhile, monkeypatch, unit):
-    monkeypatch.setattr(task_log, "LONGEST_LINE", MAX_PAYLOAD)
+    monkeypatch.setattr(lines, "LONGEST_LINE", MAX_PAYLOAD)
     pod.print(unit.encode() * 100_000)
     first = worker(FIRST, {"hunter2-€-hunter2"})
     deferring = meanwhile(first.follow, defer=True)
@@ -215,7 +274,7 @@ def test_a_link_that_is_lost_in_the_middle_of_a_secret_leaves_no_half_of_it(pod,
     wait_for(lambda: cut_off.lines, "the first line")
     pod.dismissed = True
     assert isinstance(following.result(), Lost)
-    cut_off.log.flush()
+    assert cut_off.log.failure_excerpt() == "first\nused ***"
     assert cut_off.lines == ["first", "used ***"]
 
 

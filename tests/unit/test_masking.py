@@ -12,7 +12,7 @@ from structlog.testing import CapturingLogger
 from jvmpods.arguments import as_text
 from jvmpods.masking import mask_secrets
 from jvmpods_coordinator.airflow.masker import AirflowMasker
-from jvmpods_coordinator.launch.task_log import TaskLog
+from jvmpods_coordinator.launch.job_log import JobLog
 from jvmpods_link.protocol.messages import Channel, Data
 
 KEY = 'BEGIN-KEY\r\nhunter2"first\\line\n  hunter2-é@last\n'
@@ -99,7 +99,9 @@ def test_a_known_secret_is_masked_whichever_characters_its_encoder_escapes(maske
 def test_a_line_is_masked_before_the_supervisor_copies_it_to_the_workers_stdout(masker):
     masker.add_mask("hunter2")
     logger = CapturingLogger()
-    TaskLog(lambda name: logger, AirflowMasker()).write(Data(0, Channel.STDOUT, b"with hunter2\n"))
+    log = JobLog(AirflowMasker(), named=lambda name: logger)
+    log.write(Data(0, Channel.STDOUT, b"with hunter2\n"))
+    log.flush()
     assert [call.args for call in logger.calls] == [("with ***",)]
 
 

@@ -12,9 +12,10 @@ from enum import Enum, auto
 from functools import partial
 from queue import Empty, SimpleQueue
 
+from jvmpods_coordinator.launch.job_log import JobLog
 from jvmpods_coordinator.launch.run import Run
 from jvmpods_coordinator.launch.sealed_masks import seal, unseal
-from jvmpods_link.protocol.constants import KEEPS_MASKS, LAST_DUMP_TIMEOUT, OOM_EXIT_CODE
+from jvmpods_link.protocol.constants import KEEPS_MASKS, LAST_DUMP_TIMEOUT, OOM_EXIT_CODE, READS_JOBS
 from jvmpods_link.protocol.messages import MAX_PAYLOAD, Action, Channel, Data
 from jvmpods_link.proxy.values import Detached, ExitReport, Lost, Outcome
 from jvmpods_link.proxy.worker_link import TURN
@@ -52,8 +53,10 @@ class JobLink:
         """After `stop`, `follow` asks `should_leave` whether the job is for the next worker instead."""
         self.xcom = bytearray()
         self._run = run
+        assert isinstance(run.log, JobLog)
+        self._job_log = run.log
         self._should_leave = should_leave
-        self._link = run.open_link()
+        self._link = run.open_link(READS_JOBS)
         self._server: threading.Thread | None = None
         self._waker = open(self._link.poller.waker(), "wb", buffering=0)  # noqa: SIM115
         self._news: SimpleQueue[None] = SimpleQueue()
@@ -66,7 +69,9 @@ class JobLink:
         self._error: Exception | None = None
         self._obeyed: _Order | None = None
         self._opened = False
-        self._logging: Background[int] | None = None
+        self._logging: Background[None] | None = None
+        self._being_logged = 0
+        """How many records. With none, it is text that the log has held back."""
         self._collected = 0
         self._sealed_masks = b""
 
@@ -151,7 +156,7 @@ class JobLink:
             try:
                 outcome = self._follow(encoded_input, defer)
                 if isinstance(outcome, Lost) and self._logging is None:
-                    self._run.log.broken_off()
+                    self._job_log.broken_off()
                 self._outcome = outcome
             except Exception as error:
                 self._error, self._outcome = error, Lost(f"the worker failed ({error!r})")
@@ -176,18 +181,36 @@ class JobLink:
                 since, collected = time.monotonic(), self._collected
             if self._logging is None:
                 if outcome := self._ending():
-                    return outcome
+                    return self._hand_over(outcome) if isinstance(outcome, Detached) else outcome
                 if defer and self._may_defer(paused=time.monotonic() - since >= TURN):
-                    return Detached(session.delivered)
+                    return self._hand_over(Detached(session.delivered))
                 if idle >= self._patience or self._collected > most:
                     return Lost("the JVM did not stop in time")
                 self._log_next()
             began = time.monotonic()
-            link.wait()
+            self._wait()
             if self._patience < math.inf:
                 idle += 0 if self._logging else time.monotonic() - began
                 most = min(most, self._collected + 2 * _MOST_COLLECTED)
         return Lost("the worker was interrupted")
+
+    def _wait(self) -> None:
+        if self._logging is None:
+            self._link.wait(min(TURN, self._job_log.due_in))
+        elif not self._being_logged:
+            # Invariant `no line is lost`: this write may be stuck, so acknowledge nothing until it ends.
+            self._link.driver.wait(TURN)
+        else:
+            self._link.wait()
+
+    def _hand_over(self, outcome: Detached) -> Detached:
+        """Invariant `no line is lost`: what the log still holds counts as delivered."""
+        self._in_background(self._job_log.hand_over, [])
+        while self._note_logged() and self._logging and not (self._closing or self._link.orphaned):
+            self._wait()
+        if self._logging is None:
+            self._link.session.acknowledge()  # Or the pod would take what has been logged for new output.
+        return outcome
 
     def _send(self, encoded_input: bytes) -> None:
         session, order, hold = self._link.session, self._order, self._run.hold
@@ -195,7 +218,7 @@ class JobLink:
             self._opened = True
             # First, so that the job has nothing which the next worker would not mask.
             if hold and hold.holder.detach_timeout and session.peer.options.get(KEEPS_MASKS):
-                session.write(Channel.MASKS, seal(self._run.task.secret, self._run.log.secrets()))
+                session.write(Channel.MASKS, seal(self._run.task.secret, self._job_log.secrets()))
             session.write(Channel.COMM, encoded_input)
         if order is _Order.TERM and order is not self._obeyed:
             self._obeyed = order
@@ -214,8 +237,7 @@ class JobLink:
 
     def _may_defer(self, *, paused: bool) -> bool:
         session = self._link.session
-        # The next worker would log the first parts of a line that has been cut again.
-        if self._stop_asked or self._order or self._run.log.line_is_cut:
+        if self._stop_asked or self._order or self._job_log.line_is_cut:
             return False
         caught_up = (paused and session.peek() is None) or self._collected > _MOST_COLLECTED
         return caught_up and session.live and session.drained
@@ -228,24 +250,27 @@ class JobLink:
             records.append(record)
             size += len(record.payload)
         self._collected += size
-        if (change := self._link.state_change()) or records:
-            work = partial(copy_context().run, self._log, records, change)
-            self._logging = Background(work, self._link.poller)
+        if (change := self._link.state_change()) or records or not self._job_log.due_in:
+            self._in_background(partial(self._log, records, change), records)
+
+    def _in_background(self, log: Callable[[], None], records: list[Data]) -> None:
+        self._logging = Background(partial(copy_context().run, log), self._link.poller)
+        self._being_logged = len(records)
 
     def _note_logged(self) -> bool:
         """Return False if the supervisor, which reads the log, has gone."""
         if (logging := self._logging) is not None and logging.done:
             self._logging = None
             try:
-                logged = logging.result()
+                logging.result()
             except ConnectionError:
                 return False
-            for _ in range(logged):
+            for _ in range(self._being_logged):
                 self._link.session.consume()
         return True
 
-    def _log(self, records: list[Data], change: tuple[str, str] | None) -> int:
-        log = self._run.log
+    def _log(self, records: list[Data], change: tuple[str, str] | None) -> None:
+        log = self._job_log
         for record in records:
             if record.channel is Channel.XCOM:
                 self.xcom += record.payload
@@ -254,6 +279,6 @@ class JobLink:
                 log.mask(unseal(self._run.task.secret, line) for line in lines)
             else:
                 log.write(record)
+        log.write_due()
         if change:
             getattr(log.own, change[0])(change[1])
-        return len(records)

@@ -108,9 +108,9 @@ class Run:
             holder=self.hold.holder if self.hold else None,
         )
 
-    def open_link(self) -> WorkerLink:
+    def open_link(self, *abilities: str) -> WorkerLink:
         """For an owner that follows it in this process."""
-        link = WorkerLink(self.link_config(), self.heartbeats.relay_changed)
+        link = WorkerLink(self.link_config(), self.heartbeats.relay_changed, *abilities)
         self.heartbeats.on_sent = link.heartbeat_sent
         return link
 

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import threading
 import time
-from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from contextvars import copy_context
 from functools import partial
@@ -16,12 +14,12 @@ from structlog.typing import FilteringBoundLogger
 
 from jvmpods_coordinator.jars.describe import combined_fingerprint
 from jvmpods_coordinator.launch.task import JvmTask
-from jvmpods_link.protocol.constants import LONGEST_LINE
-from jvmpods_link.protocol.lines import start_of_character
+from jvmpods_coordinator.output.lines import Lines
 from jvmpods_link.protocol.messages import Channel, Data
 
 INCOMPLETE = "The JVM's output in this log may be incomplete"
-_QUOTED_LINES, _LONGEST_QUOTED_LINE = 20, 1000
+STREAMS = {Channel.STDOUT: "task.stdout", Channel.STDERR: "task.stderr"}
+"""The names of their loggers."""
 
 
 class Masker(Protocol):
@@ -39,29 +37,15 @@ class TaskLog:
 
     def __init__(self, named: Callable[[str], FilteringBoundLogger], masker: Masker | None = None) -> None:
         self.own = cast(FilteringBoundLogger, _OffMainThread(named("jvmpods")))
+        self._named = named
         self._masker = masker
         self._began = time.monotonic()
         self._writers: dict[Channel, Callable[[str], object]] = {
-            Channel.STDOUT: named("task.stdout").info,
-            Channel.STDERR: named("task.stderr").error,
+            Channel.STDOUT: named(STREAMS[Channel.STDOUT]).info,
+            Channel.STDERR: named(STREAMS[Channel.STDERR]).error,
             Channel.LOGS: named("task").info,
         }
-        self._unfinished: defaultdict[Channel, bytearray] = defaultdict(bytearray)
-        self._cut: set[Channel] = set()
-        self._stderr: deque[str] = deque(maxlen=_QUOTED_LINES)
-
-    @property
-    def end_of_stderr(self) -> str:
-        return "\n".join(self._stderr)
-
-    def failure_excerpt(self) -> str:
-        """What the output says of why the job has failed. It is masked, and may be empty."""
-        return self.end_of_stderr
-
-    @property
-    def line_is_cut(self) -> bool:
-        """Whether a part of an unfinished line has been logged."""
-        return bool(self._cut)
+        self._lines = {channel: Lines(self.secrets) for channel in self._writers}
 
     def secrets(self) -> set[str]:
         return self._masker.known() if self._masker else set()
@@ -71,25 +55,17 @@ class TaskLog:
             self._masker.add(secrets)
 
     def write(self, record: Data) -> None:
-        if record.channel in self._writers:
-            _off_main_thread(self._write, record.channel, record.payload)
+        if lines := self._lines.get(record.channel):
+            _off_main_thread(self._write_lines, record.channel, lines.feed(record.payload))
 
     def flush(self) -> None:
         """Write the lines that have no newline."""
-        for channel, unfinished in self._unfinished.items():
-            if unfinished:
-                _off_main_thread(self._write_line, channel, bytes(unfinished))
-                unfinished.clear()
+        _off_main_thread(self._flush)
 
-    def broken_off(self) -> None:
-        """The rest of the unfinished lines will not come, so one may end in the first half of a secret."""
-        for secret, line in itertools.product(self._encoded_secrets(), self._unfinished.values()):
-            starts = range(max(len(line) - len(secret) + 1, 0), len(line))
-            start = next(
-                (at for at in starts if line[at] == secret[0] and secret.startswith(line[at:])), None
-            )
-            if start is not None:
-                line[start:] = b"***"
+    def other_container(self, name: str, line: bytes) -> None:
+        """Log a whole line of a container that is not the task's."""
+        text = self._redact(line.decode(errors="replace").removesuffix("\r"))
+        _off_main_thread(self._named(f"container.{name}").info, text)
 
     def started(self, task: JvmTask, submitted_at: float, created_at: float) -> None:
         """The start is timed from this log's creation."""
@@ -106,42 +82,17 @@ class TaskLog:
             jvm_boot_ms=round((status.boot_seconds or 0) * 1000),
         )
 
-    def _write(self, channel: Channel, data: bytes) -> None:
-        unfinished = self._unfinished[channel]
-        *lines, rest = data.split(b"\n")
+    def _flush(self) -> None:
+        for channel, lines in self._lines.items():
+            self._write_lines(channel, lines.end())
+
+    def _write_lines(self, channel: Channel, lines: list[str]) -> None:
         for line in lines:
-            self._write_line(channel, bytes(unfinished) + line)
-            unfinished.clear()
-        if lines:
-            self._cut.discard(channel)
-        unfinished += rest
-        if len(unfinished) > LONGEST_LINE:
-            self._write_start(channel, unfinished)
+            self._writers[channel](self._redact(line))
 
-    def _write_start(self, channel: Channel, line: bytearray) -> None:
-        """Cut neither a character nor a secret, whose halves would not be masked."""
-        secrets = self._encoded_secrets()
-        for secret in secrets:
-            line[:] = line.replace(secret, b"***")
-        # The last bytes may be the start of one.
-        if (end := len(line) - max(map(len, secrets), default=1)) > 0:
-            end = start_of_character(line, end)
-            self._cut.add(channel)
-            self._write_line(channel, bytes(line[:end]))
-            del line[:end]
-
-    def _encoded_secrets(self) -> list[bytes]:
-        return sorted((text.encode(errors="replace") for text in self.secrets()), key=len, reverse=True)
-
-    def _write_line(self, channel: Channel, line: bytes) -> None:
-        text = line.decode(errors="replace").removesuffix("\r")
-        if self._masker:
-            # The supervisor masks the task log, but not the copy that it writes to the worker's stdout.
-            text = self._masker.redact(text)
-        self._writers[channel](text)
-        if channel is Channel.STDERR:
-            # Never cut, since half a secret would not be masked.
-            self._stderr.append(text if len(text) <= _LONGEST_QUOTED_LINE else "[...]")
+    def _redact(self, text: str) -> str:
+        """The supervisor masks the task log, but not the copy that it writes to the worker's stdout."""
+        return self._masker.redact(text) if self._masker else text
 
 
 class _OffMainThread:

@@ -8,12 +8,14 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from jvmpods_link.protocol.constants import READS_JOBS
 from jvmpods_link.protocol.messages import MAX_PAYLOAD, Channel, Data, ProtocolError
 from jvmpods_link.protocol.session import Session
 from jvmpods_link.sidecar.masks import REQUEST_ID, Masks
 from jvmpods_link.sidecar.outbox import Outbox
 from jvmpods_link.sidecar.recent_output import RecentOutput
 from jvmpods_link.sidecar.sdk_message import Message
+from jvmpods_link.sidecar.tail import Tail, encode
 
 MOST_KEPT_BYTES = 256 * 1024 * 1024
 MOST_KEPT_MESSAGES = 500
@@ -49,7 +51,8 @@ class DurableTask:
         self._outbox = outbox
         self._folder = folder
         self._clock = clock
-        self._recent = RecentOutput(folder)
+        self._recent = RecentOutput(folder, self._holder_reads_jobs)
+        self._tail = Tail()
         self._masks = Masks()
         self._entries: list[_Entry] = []
         self._to_worker: deque[_Entry] = deque()
@@ -67,12 +70,15 @@ class DurableTask:
         """Take what the JVM has written."""
         if channel in _OUTPUT:
             self._outbox.write(channel, data)
+            self._tail.add(channel, data, self._clock())
         elif channel is Channel.XCOM:
             self._xcom.append(data)
         elif channel is Channel.EXIT:
-            report = Message(self._folder)
+            tail, report = Message(self._folder), Message(self._folder)
+            tail.append(encode(self._tail.chunks(self._clock())))
             report.append(data)
-            for entry in (_Entry(Channel.XCOM, self._xcom), _Entry(Channel.EXIT, report)):
+            for kind, message in ((Channel.XCOM, self._xcom), (Channel.TAIL, tail), (Channel.EXIT, report)):
+                entry = _Entry(kind, message)
                 self._entries.append(entry)
                 self._to_worker.append(entry)
         else:
@@ -87,6 +93,10 @@ class DurableTask:
         self._outbox.refill()
         while self._to_worker and self._outbox.writable:
             entry = self._to_worker[0]
+            # The first holder has seen all of the output.
+            if entry.channel is Channel.TAIL and not (self._session.holder and self._holder_reads_jobs()):
+                self._to_worker.popleft()
+                continue
             data = entry.message.read(self._sent, MAX_PAYLOAD)
             self._session.write(entry.channel, data)
             self._sent += len(data)
@@ -134,6 +144,9 @@ class DurableTask:
         self._send_masks(sealed=takes_masks)
         self._to_worker, self._sent = deque(self._entries), 0
         self._from_worker, self._holder_greeted = Message(self._folder, _IN_MEMORY), False
+
+    def _holder_reads_jobs(self) -> bool:
+        return bool(self._session.peer and self._session.peer.options.get(READS_JOBS))
 
     def _send_masks(self, *, sealed: bool) -> None:
         """A supervisor reads its sockets in any order, so output waits until it has answered."""

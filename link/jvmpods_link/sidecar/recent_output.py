@@ -6,7 +6,7 @@ import itertools
 import shutil
 import tempfile
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO
 
 from jvmpods_link.protocol.constants import LONGEST_LINE, SAVE_TIME
@@ -22,7 +22,9 @@ _KEPT_OF_A_LINE = 2 * LONGEST_LINE
 class RecentOutput:
     """Invariant `no line is lost`: a line is forgotten only once a live worker has had it for `SAVE_TIME`."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, shows_progress: Callable[[], bool]) -> None:
+        """`shows_progress` says whether the worker logs a line up to its last carriage return."""
+        self._shows_progress = shows_progress
         self._records: deque[tuple[float, Data]] = deque()
         self._size = 0
         self._line_starts: defaultdict[Channel, _LineStart] = defaultdict(lambda: _LineStart(folder))
@@ -36,7 +38,7 @@ class RecentOutput:
         while self._records and (self._records[0][0] <= until or self._size > _MOST_BYTES):
             _, record = self._records.popleft()
             self._size -= len(record.payload) + _OVERHEAD
-            self._line_starts[record.channel].add(record.payload)
+            self._line_starts[record.channel].add(record.payload, self._shows_progress())
 
     def take(self) -> Iterator[tuple[Channel, bytes]]:
         starts = [
@@ -56,12 +58,12 @@ class _LineStart:
         self._folder = folder
         self._file = self._new_file()
 
-    def add(self, data: bytes) -> None:
-        _, newline, start = data.rpartition(b"\n")
-        if newline:
+    def add(self, data: bytes, shows_progress: bool) -> None:
+        logged = max(data.rfind(b"\n"), data.rfind(b"\r") if shows_progress else -1) + 1
+        if logged:
             self._file.seek(0)
             self._file.truncate()
-        self._file.write(start)
+        self._file.write(data[logged:])
         if (size := self._file.tell()) > 2 * _KEPT_OF_A_LINE:
             self._keep_from(size - _KEPT_OF_A_LINE)
 

@@ -1,0 +1,10 @@
+from functools import partial
+
+import pytest
+
+from tests.logs.printed import Printed
+
+
+@pytest.fixture
+def job(monkeypatch):
+    return partial(Printed, monkeypatch)
