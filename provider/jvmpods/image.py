@@ -18,6 +18,7 @@ from airflow.exceptions import AirflowNotFoundException  # type: ignore[attr-def
 from airflow.sdk import BaseHook
 from structlog.typing import FilteringBoundLogger
 
+from jvmpods.pull_secrets import pull_login
 from jvmpods.registry import Login, Outage, Reference, Refusal, Registry, canonical, docker_login
 from jvmpods_api.models import digest
 from jvmpods_api.pod.merge import merge
@@ -25,6 +26,7 @@ from jvmpods_api.pod.template import task_container, with_task_container
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator import disk_cache
 from jvmpods_coordinator.config.layering import ResolvedConfig
+from jvmpods_coordinator.launch.client import KubeClient
 from jvmpods_coordinator.launch.interruption import unwinding_on_signals
 
 _LONGEST_WAIT = 60
@@ -43,21 +45,34 @@ class _Command(NamedTuple):
 
 
 def own_command(
-    config: ResolvedConfig, args: list[str] | None, registry_conn_id: str | None, log: FilteringBoundLogger
+    config: ResolvedConfig,
+    args: list[str] | None,
+    registry_conn_id: str | None,
+    log: FilteringBoundLogger,
+    *,
+    cluster: Callable[[], KubeClient],
+    escape: Callable[[str], str] = str,
 ) -> tuple[ResolvedConfig, list[str]]:
-    """Return the config with the image's digest pinned, and all the words to run."""
+    """Return the config with the image's digest pinned, and all the words to run.
+
+    `cluster` has its imagePullSecrets. `escape` is for the image's own words.
+    """
     image = task_container(config.template)["image"]
     if not (reference := Reference.parse(image)):
         shown = re.sub(r"[^/]*@(?!sha256:)", "", image)  # It may have been given as an address with a login.
         message = f"{shown!r} is not an image's name. Write one such as registry.example.com/team/orders:1.4."
         raise LaunchError(Reason.IMAGE_UNAVAILABLE, message)
     selector = (config.template.get("spec") or {}).get("nodeSelector") or {}
-    connect = _connector(reference, registry_conn_id, log)
+
+    def other_login() -> Login | None:
+        return docker_login(reference.registry) or pull_login(reference, config, cluster)
+
+    connect = _connector(reference, registry_conn_id, other_login, log)
     read = partial(_read, connect, reference, selector.get("kubernetes.io/arch"))
     with unwinding_on_signals():
         found, command = _patiently(read, image, min(config.settings.launch_timeout, _LONGEST_WAIT), log)
     pinned = f"{image.partition('@')[0]}@{found}"
-    words = _words(command, args, image)
+    words = _words(command, args, image, escape)
     log.info(f"The command is that of the image {pinned}.")
     settings = config.settings
     if "image_has_shell" not in settings.model_fields_set:  # Only its layers could tell.
@@ -68,10 +83,10 @@ def own_command(
     return config._replace(template=template, settings=settings), words
 
 
-def _words(command: _Command, args: list[str] | None, image: str) -> list[str]:
+def _words(command: _Command, args: list[str] | None, image: str, escape: Callable[[str], str]) -> list[str]:
     """As in Kubernetes, `args` replace CMD unless there are none."""
-    words = [*command.entrypoint, *(args or command.cmd)]
-    cure = "Give `jar`, `main_class` or `command`, or build the image with an ENTRYPOINT."
+    words = [*map(escape, command.entrypoint), *(args or map(escape, command.cmd))]
+    cure = "Give `jar`, `main_class`, `command` or `cmds`, or build the image with an ENTRYPOINT."
     if not words:
         raise LaunchError(Reason.INVALID_CONFIG, f"The image {image} has no ENTRYPOINT or CMD. {cure}")
     if not args and len(command.cmd) == 1 and posixpath.basename(command.cmd[0]) in _INTERACTIVE:
@@ -80,8 +95,9 @@ def _words(command: _Command, args: list[str] | None, image: str) -> list[str]:
     return words
 
 
-def _connector(image: Reference, conn_id: str | None, log: FilteringBoundLogger) -> Callable[[], Registry]:
-    by_docker = partial(docker_login, image.registry)
+def _connector(
+    image: Reference, conn_id: str | None, other_login: Callable[[], Login | None], log: FilteringBoundLogger
+) -> Callable[[], Registry]:
     if conn_id:
         connection = _connection(conn_id)
         host = connection.host or ""
@@ -91,10 +107,10 @@ def _connector(image: Reference, conn_id: str | None, log: FilteringBoundLogger)
             named += f":{connection.port}"
         if not host or _same_registry(named, image.registry):
             login = Login(f"the connection {conn_id}", connection.login or "", connection.password or "")
-            find = (lambda: login) if login.password else by_docker
+            find = (lambda: login) if login.password else other_login
             return partial(Registry, image, find, plain_http=address.scheme == "http")
         log.warning(f"The connection {conn_id} is for {named}, so its login is not sent to {image.registry}.")
-    return partial(Registry, image, by_docker, plain_http=False)
+    return partial(Registry, image, other_login, plain_http=False)
 
 
 def _same_registry(one: str, other: str) -> bool:
@@ -113,7 +129,7 @@ def _patiently(read: Callable[[], T], image: str, seconds: float, log: Filtering
     deadline, pause, told = time.monotonic() + seconds, 0.25, None
     failed = f"The worker cannot read the command of the image {image}:"
     by_hand = (
-        "A task with a `command` needs no registry. To find that, run: "
+        "A task with a `command` or `cmds` needs no registry. To find that, run: "
         f"docker inspect --format '{{{{json .Config.Entrypoint}}}} {{{{json .Config.Cmd}}}}' {image}"
     )
     while True:

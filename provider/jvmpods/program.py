@@ -10,13 +10,16 @@ from structlog.typing import FilteringBoundLogger
 
 from jvmpods import remote
 from jvmpods.arguments import as_text
+from jvmpods.connection import chosen_client, fields_of
 from jvmpods.job import Job
 from jvmpods_api.models import JobKind
+from jvmpods_api.pod.build import literal
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.config.kwargs import Kwargs
 from jvmpods_coordinator.config.layering import ResolvedConfig
 from jvmpods_coordinator.jars.describe import JavaCommand
 from jvmpods_coordinator.jars.entries import classpath_command, configured_classpath, jar_command
+from jvmpods_coordinator.launch.client import ClusterAccess, KubeClient
 
 _NO_JARS = JavaCommand([], [], "", None, {}, job=JobKind.COMMAND)
 
@@ -33,16 +36,13 @@ class Program(NamedTuple):
 def find_program(
     job: Job, kwargs: Kwargs, config: ResolvedConfig, warn: Callable[[str], object], log: FilteringBoundLogger
 ) -> Program:
-    settings, args = config.settings, list(map(as_text, job.args or ()))
+    args = list(map(as_text, job.args or ()))
     if job.command is not None:
         program = Program(config, _NO_JARS, list(map(as_text, job.command)), args)
-    elif job.jar or job.main_class or settings.classpath or settings.main_class:
-        program = Program(config, _java_command(job, kwargs, config, log), [], args)
+    elif runs_own_command(job, config):
+        program = _own_program(job, kwargs, config, args, log)
     else:
-        from jvmpods.image import own_command  # Late, since only it needs the registry's library.
-
-        pinned, words = own_command(config, args or None, job.registry_conn_id, log)
-        program = Program(pinned, _NO_JARS, words, [])
+        program = Program(config, _java_command(job, kwargs, config, log), [], args)
     _warn_of_unused(job, program, warn)
     java = program.java._replace(
         spark_driver=job.spark_driver,
@@ -52,6 +52,29 @@ def find_program(
         content_paths=tuple(job.file_contents or ()),
     )
     return program._replace(java=java)
+
+
+def runs_own_command(job: Job, config: ResolvedConfig) -> bool:
+    """Whether only the image's registry can tell what to run."""
+    settings = config.settings
+    return job.command is None and not (
+        job.jar or job.main_class or settings.classpath or settings.main_class
+    )
+
+
+def _own_program(
+    job: Job, kwargs: Kwargs, config: ResolvedConfig, args: list[str], log: FilteringBoundLogger
+) -> Program:
+    from jvmpods.image import own_command  # Late, since only it needs the registry's library.
+
+    def cluster() -> KubeClient:
+        return chosen_client(job.cluster, fields_of(job.cluster), ClusterAccess.of(kwargs), lambda _: None)
+
+    escape = literal if job.expands_variables else str
+    pinned, words = own_command(
+        config, args or None, job.registry_conn_id, log, cluster=cluster, escape=escape
+    )
+    return Program(pinned, _NO_JARS, words, [])
 
 
 def _java_command(job: Job, kwargs: Kwargs, config: ResolvedConfig, log: FilteringBoundLogger) -> JavaCommand:
@@ -86,7 +109,7 @@ def _warn_of_unused(job: Job, program: Program, warn: Callable[[str], object]) -
     if job.registry_conn_id and (job.command or not program.command):
         warn(
             "`registry_conn_id` is not used, since it only reads an image's own command. The pod pulls its "
-            "image with the imagePullSecrets of `pod_template` or of its service account."
+            "image with the imagePullSecrets that it has, or its service account's."
         )
     if program.command and "java_executable" in job.pod_kwargs:
         warn("`java_executable` is not used, since a command finds its own Java. Set JAVA_HOME in `env`.")

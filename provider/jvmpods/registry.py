@@ -191,7 +191,7 @@ class Registry(requests.Session):
             )
         return Refusal(
             f"{said} Check the image's name. If the image is private, set `registry_conn_id` to a connection "
-            "with a login: imagePullSecrets serve only the pod."
+            "with a login, or give the worker the right to get the pod's imagePullSecrets."
         )
 
     def _words(self, answer: requests.Response) -> str:

@@ -63,7 +63,8 @@ def ask(monkeypatch):
         fields = {"conn_type": "docker", "login": USER, "password": PASSWORD, **dict(connection or {})}
         monkeypatch.setenv("AIRFLOW_CONN_REGISTRY", json.dumps(fields))
         config = resolve_config(Kwargs(image=image, **kwargs), MatchContext())
-        run.config, words = own_command(config, args, None if connection is None else "registry", run.log)
+        conn_id = None if connection is None else "registry"
+        run.config, words = own_command(config, args, conn_id, run.log, cluster=pytest.fail)
         return task_container(run.config.template)["image"], words
 
     run.log = mock.Mock()
