@@ -9,9 +9,9 @@ from jvmpods.arguments import plain
 from jvmpods.masking import mask_secrets
 from jvmpods.pod_operator.containers import rename_containers
 from jvmpods.pod_operator.metadata import read_by_pod, take_varying
-from jvmpods.pod_operator.variables import Input, handlers, take_input
+from jvmpods.pod_operator.variables import Input, handlers, join_repeats, take_input
 from jvmpods_api.models import Json
-from jvmpods_api.pod.template import task_container
+from jvmpods_api.pod.template import containers, task_container
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.airflow.masker import AirflowMasker
 
@@ -35,6 +35,9 @@ def take_apart(
         raise LaunchError(Reason.INVALID_CONFIG, message)
     mask_container(container)
     given = take_input(container, metadata, _is_secret)
+    for other in containers(pod):
+        if other is not container:
+            join_repeats(other)
     if metadata.pop("ownerReferences", None):
         warn("The pod's ownerReferences are left out. Its JvmTask owns it, and it ends with its task.")
     # With no context KubernetesPodOperator leaves it out, and `jvmpods warm` would fill another pool.

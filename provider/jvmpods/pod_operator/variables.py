@@ -37,6 +37,13 @@ def take_input(container: Json, metadata: Json, is_secret: Callable[[str, str], 
     return Input(command, args, {name: value for name, value in literals.items() if name not in needed})
 
 
+def join_repeats(container: Json) -> None:
+    """Merging a template keeps one entry for each name, and the last may build on an earlier one."""
+    names = [entry["name"] for entry in container.get("env") or ()]
+    if len(set(names)) < len(names):
+        container["env"] = _Scope(container).final_entries()
+
+
 def handlers(container: Json) -> list[Json]:
     """Its probes and hooks."""
     probes = [container.get(key) for key in ("livenessProbe", "readinessProbe", "startupProbe")]
