@@ -70,6 +70,10 @@ class Job:
         """Return the messages of all loggers or of one, such as `probe`, `task.stdout` or `task.stderr`."""
         return [record["event"] for record in self.records() if logger in (None, record.get("logger"))]
 
+    def printed(self, logger: str) -> list[str]:
+        """Return the lines of that logger's messages, of which a stack trace has several."""
+        return [line for event in self.events(logger) for line in event.split("\n")]
+
     def text(self) -> str:
         """Return the log with all its fields, unescaped, for searching."""
         return "\n".join(map(_line, self.records()))

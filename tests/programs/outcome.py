@@ -42,7 +42,7 @@ def in_a_pod(task):
     exited = re.search(r"exited with code (\d+)", task.text())
     assert task.state == "success" or exited, task.describe()
     code = 0 if task.state == "success" else int(exited[1])
-    return Outcome(code, task.events("task.stdout"), task.events("task.stderr"))
+    return Outcome(code, task.printed("task.stdout"), task.printed("task.stderr"))
 
 
 def spelled(**arguments):
