@@ -43,6 +43,16 @@ def temporary_release(
         cluster.delete_namespace(namespace)
 
 
+@contextlib.contextmanager
+def spark_namespace(cluster: Cluster) -> Iterator[str]:
+    """One for `taskNamespaces`, with the Pod Security level that the manual asks for."""
+    namespace = cluster.create_namespace(labels={"pod-security.kubernetes.io/enforce": "restricted"})
+    try:
+        yield namespace
+    finally:
+        cluster.delete_namespace(namespace)
+
+
 def install(cluster: Cluster, namespace: str, values: Object | None = None) -> Release:
     """Install one replica, and wait until it is ready. The release goes with its namespace."""
     apply_crds(cluster)

@@ -6,12 +6,15 @@ import fcntl
 import sys
 from pathlib import Path
 
+from devenv import oci
 from devenv.node.controls import NodeControls
 from devenv.tools import TOOLS, java_home
 from devenv.uv import uv
 
 RELEASES = {4: "4.3.0", 3: "3.5.10"}
 JDKS = {4: 21, 3: 17}
+_PROVIDER = "6.3.4"
+_LINEAGE = ("2.20.3", "1.56.0")
 
 _ENTRYPOINT = """#!/bin/bash
 # As the official image's does, this starts an executor from the variables that Spark gives its pod.
@@ -36,36 +39,53 @@ def image_name(major: int) -> str:
 
 
 def spark_home(major: int = 4) -> Path:
-    """Install it on first use. Each release takes about 500 MB."""
-    folder = (TOOLS / "cache").resolve() / f"spark-{RELEASES[major]}"
-    with folder.with_name(f"{folder.name}.lock").open("w") as lock:
+    """Each release takes about 500 MB."""
+    return _installed(f"spark-{RELEASES[major]}", f"pyspark=={RELEASES[major]}") / "pyspark"
+
+
+def spark_provider() -> Path:
+    """Return a folder for PYTHONPATH that has `SparkSubmitOperator`."""
+    return _installed(f"spark-provider-{_PROVIDER}", f"apache-airflow-providers-apache-spark=={_PROVIDER}")
+
+
+def lineage_provider() -> Path:
+    """The same for OpenLineage's, whose plugin every other test and benchmark would load from .venv."""
+    provider, client = _LINEAGE
+    parts = (f"openlineage-{part}=={client}" for part in ("python", "integration-common", "sql"))
+    return _installed(f"lineage-{provider}-{client}", f"apache-airflow-providers-openlineage=={provider}", *parts)
+
+
+def _installed(name: str, *requirements: str) -> Path:
+    """On first use, and without their dependencies."""
+    folder = (TOOLS / "cache").resolve() / name
+    with folder.with_name(f"{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (done := folder / "complete").exists():
-            wanted = f"pyspark=={RELEASES[major]}"
-            uv("pip", "install", "--no-config", "--python", sys.executable, "--target", folder, wanted)
+            options = ["--no-config", "--no-deps", "--python", sys.executable]
+            uv("pip", "install", *options, "--target", folder, *requirements)
             done.touch()
-    return folder / "pyspark"
+    return folder
 
 
-def add_image(node: NodeControls, major: int) -> None:
-    """In the layout of the official image, which has no `spark-submit` on its PATH and no home."""
+def add_image(node: NodeControls, major: int, files: oci.Files | None = None) -> str:
+    """Return its name. It has the layout of the official image, which has no `spark-submit` on its PATH and no home."""
     home, python = spark_home(major), Path(sys.base_prefix).resolve()
     # Bound, since the node copies an image's layers for each container.
     shown = {f"/opt/spark/{part}": home / part for part in ("bin", "jars", "python")}
     shown |= {} if python == Path("/usr") else {str(python): python}
     env = {"SPARK_HOME": "/opt/spark", "LANG": "C.UTF-8"}
     env["PATH"] = f"/opt/java/openjdk/bin:{python}/bin:/usr/bin:/bin"
-    built = node.build_image(
+    return node.build_image(
         {
             "/opt/entrypoint.sh": _ENTRYPOINT,
             "/opt/spark/RELEASE": f"Spark {RELEASES[major]}\n",
             "/opt/spark/work-dir/.keep": "",
             "/etc/passwd": "root:x:0:0::/root:/bin/sh\nspark:x:185:185::/nonexistent:/bin/sh\n",
             "/etc/group": "root:x:0:\nspark:x:185:\n",
+            **(files or {}),
         },
         base=node.bare_java_image(java_home(JDKS[major]), env, shown),
         entrypoint=["/opt/entrypoint.sh"],
         user="spark",
         working_dir="/opt/spark/work-dir",
     )
-    node.publish_image(image_name(major), like=built)

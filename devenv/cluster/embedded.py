@@ -43,7 +43,7 @@ class EmbeddedCluster(Cluster):
         return images.JAVA[version]
 
     def spark_image(self, major: int = 4) -> str:
-        spark.add_image(self.node, major)
+        self.node.publish_image(spark.image_name(major), like=spark.add_image(self.node, major))
         return spark.image_name(major)
 
     def require_busybox(self) -> None:

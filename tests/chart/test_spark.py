@@ -30,7 +30,7 @@ def test_the_operator_knows_both_accounts():
     settings = settings_of(objects)
     assert the(objects, "ServiceAccount", settings.pods.spark_service_account, "spark")
     assert [name for name, policy in settings.namespaces.items() if policy.spark] == ["spark"]
-    assert settings.namespaces["spark"].service_accounts == ["default", "lake"]
+    assert settings.namespaces["spark"].spark_service_accounts == ["lake"]
 
 
 def selects(selector, labels):

@@ -59,15 +59,14 @@ jvmpods.dev/operator: {{ include "jvmpods.name" . | quote }}
 {{- fail (printf "taskNamespaces.%s is the release's own namespace: use `policy` and `airflow.serviceAccounts` for that." $namespace) -}}
 {{- end -}}
 {{- include "jvmpods.checkPolicy" (list (printf "taskNamespaces.%s" $namespace) ($settings | default dict)) -}}
-{{- $policy := omit ($settings | default dict) "airflowServiceAccounts" "sparkServiceAccounts" -}}
-{{- with ($settings).sparkServiceAccounts -}}
+{{- $policy := omit ($settings | default dict) "airflowServiceAccounts" -}}
+{{- with $policy.sparkServiceAccounts -}}
 {{- if not $policy.spark -}}
 {{- fail (printf "taskNamespaces.%s.sparkServiceAccounts needs taskNamespaces.%s.spark: true." $namespace $namespace) -}}
 {{- end -}}
 {{- if has "default" . -}}
 {{- fail (printf "taskNamespaces.%s.sparkServiceAccounts lists default, which would let every pod there create pods. Make an account for Spark." $namespace) -}}
 {{- end -}}
-{{- $_ := set $policy "serviceAccounts" (concat (dig "serviceAccounts" (list "default") $policy) . | uniq) -}}
 {{- end -}}
 {{- $_ := set $policies $namespace $policy -}}
 {{- end -}}
