@@ -15,14 +15,14 @@ from devenv import java_sdk
 from devenv.airflow.deployment import Airflow
 from devenv.airflow.rest import DagRun, Json, RestApi
 from devenv.cluster import Cluster, start_cluster
-from devenv.pipelines import ETL, JOBS, SALES, Pipelines, loaded_line, start_of
-from devenv.release import WITH_ARCHIVES, Release, install
+from devenv.pipelines import ETL, JOBS, SALES, SPARK, Pipelines, loaded_line, start_of
+from devenv.release import WITH_ARCHIVES, install, spark_namespace
 from devenv.tools import ROOT, program
 from devenv.waiting import wait_for
 
 _CLAIM = "airflow-jars"
 _PROBE = "probe"
-_EXAMPLES = {"": (SALES, ETL, JOBS), SALES: (SALES,), ETL: (ETL,), JOBS: (JOBS,), _PROBE: (SALES, ETL)}
+_EXAMPLES = {"": (SALES, ETL, JOBS), _PROBE: (SALES, ETL), **{name: (name,) for name in (SALES, ETL, JOBS, SPARK)}}
 _ENDED = ("success", "failed", "upstream_failed", "skipped", "removed")
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _RUN_TIMEOUT = 600
@@ -30,7 +30,12 @@ _RUN_TIMEOUT = 600
 _PROBE_NOTICE = """\
 This run does not use Apache's Java SDK, or any other. The tests' scripted JVM, the probe, plays the Java
 tasks in Dags of the examples' shape, with made-up values. Airflow, the chart and jvmpods are real."""
-_NOTICES = {_PROBE: _PROBE_NOTICE, JOBS: "This run uses published JARs, and needs no Java SDK."}
+_NOTICES = {
+    _PROBE: _PROBE_NOTICE,
+    JOBS: "This run uses published JARs, and needs no Java SDK.",
+    SPARK: "This run uses real Spark, and needs no Java SDK.",
+}
+_PREPARING = {JOBS: "Fetching the JARs", SPARK: "Copying the application"}
 
 
 class DemoFailed(Exception):
@@ -44,7 +49,7 @@ def main() -> int:
     try:
         if example not in _EXAMPLES:
             raise DemoFailed(
-                f"EXAMPLE is {example!r}. Leave it out, or use {SALES}, {ETL}, {JOBS} or {_PROBE}."
+                f"EXAMPLE is {example!r}. Leave it out, or use {SALES}, {ETL}, {JOBS}, {SPARK} or {_PROBE}."
             )
         if keep not in ("", "0", "1"):
             raise DemoFailed(f"KEEP is {keep!r}. Leave it out, or use KEEP=1.")
@@ -71,7 +76,7 @@ def _demonstrate(stack: contextlib.ExitStack, example: str, *, keep: bool) -> No
     # First, so that a failed build costs no cluster.
     for dag_id in dag_ids:
         building = f"Building the {'probe ' if pipelines.scripted else ''}JAR"
-        with _step(f"{'Fetching the JARs' if dag_id == JOBS else building} for {dag_id}"):
+        with _step(f"{_PREPARING.get(dag_id, building)} for {dag_id}"):
             pipelines.add(dag_id)
     joining = os.environ.get("JVMPODS_REUSE_CLUSTER") == "1"
     with _step("Joining the cluster of `make cluster`" if joining else "Starting a cluster"):
@@ -79,19 +84,27 @@ def _demonstrate(stack: contextlib.ExitStack, example: str, *, keep: bool) -> No
         namespace = cluster.create_namespace(labels={"pod-security.kubernetes.io/enforce": "restricted"})
         if joining:
             stack.callback(_remove_namespace, cluster, namespace)
+    values: Json = {**WITH_ARCHIVES, "policy": {"claims": [_CLAIM]}}
+    tasks_namespace = namespace
+    if example == SPARK:
+        with _step("Making Spark's namespace and image, for which the first run downloads 500 MB"):
+            tasks_namespace = stack.enter_context(spark_namespace(cluster))
+            values["taskNamespaces"] = {tasks_namespace: {"spark": True}}
+            cluster.spark_image()
     with _step(f"Installing the chart with Helm, in the namespace {namespace}"):
-        release = install(cluster, namespace, {**WITH_ARCHIVES, "policy": {"claims": [_CLAIM]}})
+        release = install(cluster, namespace, values)
     home = ROOT / "build" / "demo" / namespace
     with _step(f"Starting Airflow, with its logs in {home.relative_to(ROOT)}"):
         config = pipelines.config(release, _CLAIM)
         airflow = stack.enter_context(Airflow(home, bundle=pipelines.bundles, config=config))
         pipelines.prepare(airflow.api)
+        airflow.api.set_variable("spark_namespace", tasks_namespace)
         print(f"    Airflow is at {airflow.url}", flush=True)
 
     failed = [dag_id for dag_id in dag_ids if not _run(airflow.api, dag_id)]
     print(f"\n{notice}", flush=True)
     if keep:
-        _stay(airflow, release)
+        _stay(airflow, cluster, tasks_namespace)
     if failed:
         raise DemoFailed(f"The run of {' and '.join(failed)} failed. Airflow's logs are in {home}")
 
@@ -134,14 +147,14 @@ def _show_progress(run: DagRun, shown: set[str]) -> str | None:
 
 
 def _is_java(ti: Json) -> bool:
-    return ti["queue"] == "java" or ti["operator_name"] in ("JvmOperator", "@task.jvm")
+    return ti["queue"] == "java" or ti["operator_name"] in ("JvmOperator", "@task.jvm", "SparkOperator")
 
 
-def _stay(airflow: Airflow, release: Release) -> None:
+def _stay(airflow: Airflow, cluster: Cluster, namespace: str) -> None:
     with contextlib.suppress(KeyboardInterrupt):
         print(f"\nAirflow's UI is at {airflow.url} and needs no login. To watch the pods:\n")
         kubectl = program("kubectl").relative_to(ROOT)
-        print(f"    {kubectl} --kubeconfig {release.cluster.kubeconfig} -n {release.namespace} get pods -w")
+        print(f"    {kubectl} --kubeconfig {cluster.kubeconfig} -n {namespace} get pods -w")
         print("\nCtrl-C stops everything.", flush=True)
         wait_for(airflow.check_running, "Ctrl-C", float("inf"))
 

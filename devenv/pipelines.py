@@ -17,7 +17,7 @@ from devenv.release import Release
 from devenv.site import COORDINATOR, QUICK_JVM
 from devenv.tools import ROOT
 
-SALES, ETL, JOBS = "sales_pipeline", "java_etl", "plain_jobs"
+SALES, ETL, JOBS, SPARK = "sales_pipeline", "java_etl", "plain_jobs", "spark"
 SALES_DAG = ROOT / "examples" / SALES / "dags" / f"{SALES}.py"
 
 SALES_SCRIPTS = {
@@ -71,6 +71,9 @@ class Pipelines:
     def add(self, dag_id: str) -> None:
         if dag_id == JOBS:
             copy_plain_jobs(self.jobs)
+            return
+        if dag_id == SPARK:
+            shutil.copytree(ROOT / "examples" / SPARK / "dags", self.jobs, dirs_exist_ok=True)
             return
         jar = self.jars / "sales-pipeline.jar" if dag_id == SALES else self.dags / "java-etl.jar"
         if self.scripted:

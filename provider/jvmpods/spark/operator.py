@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from jvmpods import remote, rendering
+from jvmpods import remote
 from jvmpods.arguments import plain
 from jvmpods.masking import mask_secrets
 from jvmpods.operators import JvmOperator, naming
 from jvmpods.spark import arguments
 from jvmpods_api.reasons import LaunchError, Reason
-from jvmpods_coordinator.airflow.compat import AirflowFailException
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -42,6 +41,7 @@ class SparkOperator(JvmOperator):
     }
     _own_fields = _TEMPLATED
     _secret_fields = (*JvmOperator._secret_fields, "application_args", "env_vars")
+    _spec_fields = (*JvmOperator._spec_fields, "executor_pod_template")
     ui_color = "#fde3cf"
 
     def __init__(
@@ -127,14 +127,6 @@ class SparkOperator(JvmOperator):
             arguments.check({"master": "{{ expanded }}", **kwargs})
         return super().partial(**kwargs)
 
-    def _guard_secrets(self, name: str, template: Any, rendered: Any) -> None:
-        if name == "executor_pod_template" and rendering.with_new_secrets(template, rendered):
-            raise AirflowFailException(
-                "A template has put a secret into executor_pod_template, and it would stand in each "
-                "executor's pod. Refer to a Kubernetes Secret there, or give it in `conf`."
-            )
-        super()._guard_secrets(name, template, rendered)
-
     def _mask(self, name: str, value: Any) -> None:
         super()._mask(name, value)
         if name == "conf" and isinstance(value, Mapping):
@@ -143,7 +135,7 @@ class SparkOperator(JvmOperator):
         elif name in (*arguments.PATHS, "repositories"):
             remote.mask(arguments.entries(value))
         elif name == "executor_pod_template":
-            mask_secrets(*rendering.settings_in(value))
+            super()._mask("pod_template", value)
 
     def _job(self, context: Context | None) -> Job:
         from jvmpods.spark.submission import submitting
@@ -164,7 +156,7 @@ class SparkOperator(JvmOperator):
                 self.log.warning("`executor_pod_template` is not used, since `master` is not Kubernetes.")
             of_this_try = lineage_conf(self, given["conf"] or {}, context)
             return submitting(job, given, task_instance(context["ti"]).key, of_this_try)
-        return job._replace(pod_kwargs={**job.pod_kwargs, "files": None})
+        return job
 
 
 def _checked(given: dict[str, Any]) -> dict[str, Any]:
