@@ -22,7 +22,11 @@ from devenv.waiting import wait_for
 
 _CLAIM = "airflow-jars"
 _PROBE = "probe"
-_EXAMPLES = {"": (SALES, ETL, JOBS), _PROBE: (SALES, ETL), **{name: (name,) for name in (SALES, ETL, JOBS, SPARK)}}
+_EXAMPLES = {
+    "": (SALES, ETL, JOBS),
+    _PROBE: (SALES, ETL),
+    **{name: (name,) for name in (SALES, ETL, JOBS, SPARK)},
+}
 _ENDED = ("success", "failed", "upstream_failed", "skipped", "removed")
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _RUN_TIMEOUT = 600

@@ -52,7 +52,9 @@ def lineage_provider() -> Path:
     """The same for OpenLineage's, whose plugin every other test and benchmark would load from .venv."""
     provider, client = _LINEAGE
     parts = (f"openlineage-{part}=={client}" for part in ("python", "integration-common", "sql"))
-    return _installed(f"lineage-{provider}-{client}", f"apache-airflow-providers-openlineage=={provider}", *parts)
+    return _installed(
+        f"lineage-{provider}-{client}", f"apache-airflow-providers-openlineage=={provider}", *parts
+    )
 
 
 def _installed(name: str, *requirements: str) -> Path:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -55,10 +56,15 @@ class Refused(Exception):
 
 
 def template(
-    values: Object | None = None, *, release: str = "jvmpods", namespace: str = NAMESPACE, chart: Path = CHART
+    values: Object | None = None,
+    *,
+    release: str = "jvmpods",
+    namespace: str = NAMESPACE,
+    chart: Path = CHART,
+    options: Sequence[str | Path] = (),
 ) -> str:
     done = subprocess.run(
-        [program("helm"), "template", release, chart, f"--namespace={namespace}", "--values=-"],
+        [program("helm"), "template", release, chart, f"--namespace={namespace}", "--values=-", *options],
         input=json.dumps({"image": "jvmpods:1", **(values or {})}),
         env={**os.environ, "KUBECONFIG": os.devnull},
         capture_output=True,

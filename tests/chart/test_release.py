@@ -132,7 +132,9 @@ def test_the_operator_reads_only_its_own_secret_and_has_nothing_elsewhere(cluste
         ("get", "jvmpods-ca"),
         ("update", "jvmpods-ca"),
     }
-    resources = "jvmtasks jvmtasks/status jvmpools jvmpools/status pods pods/log pods/resize events configmaps"
+    resources = (
+        "jvmtasks jvmtasks/status jvmpools jvmpools/status pods pods/log pods/resize events configmaps"
+    )
     assert {resource for resource, _, _ in at_team} == set(resources.split())
     assert rights(cluster, operator, site.airflow) == set()
 

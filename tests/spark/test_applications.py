@@ -95,7 +95,9 @@ def test_a_deferred_pyspark_application_gets_files_from_everywhere(job, cluster,
         trigger = worker.trigger(first.ti).wait(PATIENCE)
         assert job.site.airflow.api.resume(first.ti, trigger.event)
         assert_state(second := job.start(ti=first.ti), "success")
-        executor = next(event["object"] for event in events if "-exec-" in event["object"]["metadata"]["name"])
+        executor = next(
+            event["object"] for event in events if "-exec-" in event["object"]["metadata"]["name"]
+        )
 
     everywhere = dict.fromkeys(("bundle", "image", "remote", "archive", "green"), 2)
     assert second.xcoms["return_value"] == {**everywhere, "exec-1": 1, "exec-2": 1, "day": "monday"}

@@ -36,7 +36,9 @@ def make(tmp_path):
     def make(defaults=None, **arguments):
         with DAG("d", default_args=defaults or {}) as dag:
             dag.fileloc = str(tmp_path / "dag.py")
-            return SparkOperator(**{"task_id": "t", "image": "spark:4", "application": "app.jar", **arguments})
+            return SparkOperator(
+                **{"task_id": "t", "image": "spark:4", "application": "app.jar", **arguments}
+            )
 
     return make
 
@@ -122,7 +124,10 @@ def test_a_mapped_task_is_checked_too_and_may_expand_any_argument():
         ({"master": "{{ '' }}", "conf": {"spark.driver.host": "a"}}, "cannot set spark.driver.host"),
         ({"executor_pod_template": "absent.yaml"}, "Cannot read executor_pod_template"),
         ({"executor_pod_template": {"nodeSelector": {}}}, "put it under spec"),
-        ({"executor_pod_template": {"metadata": {"labels": {"jvmpods.dev/role": "busy"}}}}, "owns the prefix"),
+        (
+            {"executor_pod_template": {"metadata": {"labels": {"jvmpods.dev/role": "busy"}}}},
+            "owns the prefix",
+        ),
         ({"executor_pod_template": {"metadata": {"namespace": "a"}}}, "driver's namespace"),
         ({"conf": {"spark.executorEnv.DB_PASSWORD": "hunter2"}}, "secretKeyRef"),
         ({"conf": {"spark.executor.extraJavaOptions": "-Xss1m -Ddb.password=hunter2"}}, "secretKeyRef"),
@@ -150,7 +155,9 @@ def test_passwords_are_masked_in_each_form_but_the_names_of_secrets_are_no_passw
 
 def test_text_stays_text(make):
     text = "$(HOME) $$ a=b"
-    job = rendered(make(name=text, conf={"a.$(HOME)": text}, application_args=[text, 1], env_vars={"A": text}))
+    job = rendered(
+        make(name=text, conf={"a.$(HOME)": text}, application_args=[text, 1], env_vars={"A": text})
+    )
     options, conf, rest = in_the_pod(job)
     assert (options["--name"], conf["a.$(HOME)"], rest) == (text, text, ["app.jar", text, "1"])
     assert expanded(JobInput(env=job.env), {"HOME": "/home"}).env["A"] == text
@@ -240,13 +247,23 @@ HONOURED = {
     **dict.fromkeys(("files", "archives"), "a.txt"),
     **{name: f"a:{name}:1" for name in ("packages", "exclude_packages", "repositories")},
     **{name: name for name in ("driver_class_path", "java_class", "principal", "proxy_user", "name")},
-    **{"application": "app.jar", "jars": "app.jar,s3a://a/b.jar", "py_files": "app.py", "keytab": "my.keytab"},
-    **{"num_executors": 2, "executor_cores": 3, "total_executor_cores": 6, "verbose": True},
-    **{"driver_memory": "600m", "executor_memory": "2g", "conf": {"spark.a": 1}, "application_args": ["-a"]},
-    **{"spark_binary": "spark3-submit", "properties_file": "my.conf", "yarn_queue": "q"},
+
+        "application": "app.jar",
+        "jars": "app.jar,s3a://a/b.jar",
+        "py_files": "app.py",
+        "keytab": "my.keytab"
+    ,
+    "num_executors": 2, "executor_cores": 3, "total_executor_cores": 6, "verbose": True,
+    "driver_memory": "600m", "executor_memory": "2g", "conf": {"spark.a": 1}, "application_args": ["-a"],
+    "spark_binary": "spark3-submit", "properties_file": "my.conf", "yarn_queue": "q",
     "deploy_mode": "client",
 }
-TESTED_ELSEWHERE = ("env_vars", "durable", "openlineage_inject_parent_job_info", "openlineage_inject_transport_info")
+TESTED_ELSEWHERE = (
+    "env_vars",
+    "durable",
+    "openlineage_inject_parent_job_info",
+    "openlineage_inject_transport_info",
+)
 
 
 @pytest.mark.slow

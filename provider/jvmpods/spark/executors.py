@@ -26,7 +26,9 @@ def executor_template(given: Any, dag_folder: Path, container: str | None, insta
         check_shape(own)
         _check_owned(own)
     except TemplateError as error:
-        raise LaunchError(Reason.INVALID_CONFIG, f"The executor_pod_template is not valid: {error}.") from None
+        raise LaunchError(
+            Reason.INVALID_CONFIG, f"The executor_pod_template is not valid: {error}."
+        ) from None
     listed = [entry["name"] for entry in own.get("spec", {}).get("containers") or []]
     # Spark takes the first, which is the one of our defaults.
     name = container or (listed[0] if listed and _CONTAINER not in listed else _CONTAINER)
@@ -49,7 +51,9 @@ def executor_template(given: Any, dag_folder: Path, container: str | None, insta
 def _check_owned(template: Json) -> None:
     metadata = template.get("metadata", {})
     for key in metadata.keys() - {"labels", "annotations"}:
-        raise TemplateError(f"metadata.{key} cannot be set: executors are in their driver's namespace, and its own")
+        raise TemplateError(
+            f"metadata.{key} cannot be set: executors are in their driver's namespace, and its own"
+        )
     for key in metadata.get("labels") or {}:
         if key.startswith(f"{GROUP}/"):
             raise TemplateError(f"metadata.labels[{key}] cannot be set: jvmpods owns the prefix {GROUP}/")
