@@ -180,7 +180,7 @@ def _is_number(value: Any) -> bool:
 def _list_problems(name: str, given: Any) -> Iterator[str]:
     if isinstance(given, list | tuple):
         for position, value in enumerate(given):
-            yield from _value_problems(f"{name}[{position}]", value)
+            yield from value_problems(f"{name}[{position}]", value)
     elif not (given is None or is_deferred(given) or is_template(given)):
         yield f"{name} must be a list with {_LISTS[name]}."
 
@@ -194,7 +194,7 @@ def _content_problems(given: Any) -> Iterator[str]:
                 yield f"the path {path} in file_contents is not rendered. Only its text is a template."
             if value is None or isinstance(value, bytes):
                 yield f"file_contents[{path!r}] must be text. For any other bytes, use `files`."
-            yield from _value_problems(f"file_contents[{path!r}]", value)
+            yield from value_problems(f"file_contents[{path!r}]", value)
     elif not (given is None or is_deferred(given) or is_template(given)):
         yield "file_contents must be a map from paths to text."
 
@@ -204,12 +204,12 @@ def _map_problems(name: str, given: Any) -> Iterator[str]:
         for key, value in given.items():
             if not isinstance(key, str) or not key or "=" in key or "\0" in key:
                 yield f"each name in {name} must be text, not empty, and without = or NUL."
-            yield from _value_problems(f"{name}[{key!r}]", value)
+            yield from value_problems(f"{name}[{key!r}]", value)
     elif not (given is None or is_deferred(given) or is_template(given)):
         yield f"{name} must be a map from names to values."
 
 
-def _value_problems(where: str, value: Any) -> Iterator[str]:
+def value_problems(where: str, value: Any) -> Iterator[str]:
     def placeholder(part: Any) -> None:
         if not is_deferred(part):
             raise TypeError(f"a {type(part).__name__} has no JSON form")

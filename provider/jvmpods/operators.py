@@ -153,7 +153,7 @@ class JvmOperator(RenderingOperator):
         self.warm_preload = warm_preload
         self.class_archive = class_archive
         defaults, mapped = kwargs.get("default_args") or {}, vars(self)["_BaseOperator__from_mapped"]
-        with _naming(self.task_id):
+        with naming(self.task_id):
             self.container_resources = pod_arguments.one_size(
                 resources, container_resources, defaults, mapped=mapped
             )
@@ -236,7 +236,7 @@ def check_partial(operator: type[JvmOperator], kwargs: Mapping[str, Any]) -> Non
     """Airflow makes a mapped task's operator only when it runs. What is missing here may yet be expanded."""
     task_id = kwargs.get("task_id", operator.__name__)
     kpo_names.refuse(operator, task_id, kwargs)
-    with _naming(task_id):
+    with naming(task_id):
         given = pod_arguments.without_resources(kwargs)
         arguments.check(given)
         pod_arguments.check(given)
@@ -247,7 +247,7 @@ def inherited_defaults(dag: Any, task_group: Any) -> set[str]:
 
 
 @contextlib.contextmanager
-def _naming(task_id: str) -> Iterator[None]:
+def naming(task_id: str) -> Iterator[None]:
     try:
         yield
     except ValueError as error:

@@ -37,6 +37,22 @@ def env_entries(env: dict[str, str | None] | dict[str, str]) -> list[Json]:
     return [{"name": name, "value": literal(value or "")} for name, value in sorted(env.items())]
 
 
+def as_template(manifest: Any) -> Json:
+    """Read a Pod manifest as kubectl would, without the rules for a task's pod. Raises `TemplateError`."""
+    if not (manifest and isinstance(manifest, dict)):
+        raise TemplateError("it must be a Pod manifest, or the path of one")
+    check_nesting(manifest, "it")
+    if manifest.get("kind") not in ("Pod", None):
+        raise TemplateError(f"its kind must be Pod, not {manifest['kind']}")
+    template: Json = as_json(_with_integers(_with_text(manifest)))
+    for key in ("apiVersion", "kind", "status"):
+        template.pop(key, None)
+    if isinstance(template.get("metadata"), dict):
+        for key in _IGNORED_METADATA:
+            template["metadata"].pop(key, None)
+    return {key: part for key, part in template.items() if part is not None}
+
+
 def _from_kwargs(layer: PodKwargs) -> Json:
     fields = {
         "image": layer.image,
@@ -52,23 +68,13 @@ def _from_kwargs(layer: PodKwargs) -> Json:
 def _pod_template(given: Any) -> Json:
     manifest = read_map(given, "pod_template") if isinstance(given, str) else given
     try:
-        if not (manifest and isinstance(manifest, dict)):
-            raise TemplateError("it must be a Pod manifest, or the path of one")
-        check_nesting(manifest, "it")
-        if manifest.get("kind") not in ("Pod", None):
-            raise TemplateError(f"its kind must be Pod, not {manifest['kind']}")
-        template: Json = as_json(_with_integers(_with_text(manifest)))
-        for key in ("apiVersion", "kind", "status"):
-            template.pop(key, None)
-        if isinstance(template.get("metadata"), dict):
-            for key in _IGNORED_METADATA:
-                template["metadata"].pop(key, None)
+        template = as_template(manifest)
         _take_base_as_task(template)
         check_template(template)
     except TemplateError as error:
         source = f"pod_template {given}" if isinstance(given, str) else "pod_template"
         raise LaunchError(Reason.INVALID_CONFIG, f"The {source} is not valid: {error}.") from None
-    return {key: part for key, part in template.items() if part is not None}
+    return template
 
 
 def _take_base_as_task(template: Json) -> None:
