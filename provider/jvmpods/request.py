@@ -12,6 +12,7 @@ from airflow.sdk.execution_time.context import context_to_airflow_vars
 from jvmpods import arguments
 from jvmpods.job import Job
 from jvmpods.program import Program
+from jvmpods_api.kube.credentials import in_pod
 from jvmpods_api.models import Instance, KeepPod, PodMetadata, Purpose
 from jvmpods_api.pod.build import literal
 from jvmpods_api.reasons import LaunchError, Reason
@@ -48,9 +49,7 @@ def job_config(job: Job, kwargs: Kwargs, bundle: DagBundle) -> ResolvedConfig:
     top = validate(PodKwargs, job.pod_kwargs, source)
     context = MatchContext(bundle.name, job.dag_id, job.task_id, job.queue)
     if job.as_written:
-        # A namespace goes with the cluster, which may be the coordinator's.
-        named = [layer.namespace for layer in read_layers(kwargs) if layer.namespace]
-        kwargs, root = Kwargs(namespace=named[-1] if named else None), None
+        kwargs, root = Kwargs(namespace=_fallback_namespace(kwargs)), None
     config = resolve_config(kwargs, context, top, bundle_root=root, dag_folder=job.dag_folder)
     if job.final_kwargs:
         final = validate(PodKwargs, job.final_kwargs(config.template), source)
@@ -61,6 +60,13 @@ def job_config(job: Job, kwargs: Kwargs, bundle: DagBundle) -> ResolvedConfig:
         folder = os.path.relpath(job.dag_folder, bundle.root or job.dag_folder)
         own += [folder, job.working_dir, list(job.file_contents or ())]
     return config._replace(matches=[*config.matches, {"job": own}])
+
+
+def _fallback_namespace(kwargs: Kwargs) -> str | None:
+    """In the worker's own cluster it is the worker's, as under KubernetesPodOperator."""
+    if in_pod() and not (kwargs.kubeconfig or kwargs.kube_context):
+        return None
+    return next((layer.namespace for layer in reversed(read_layers(kwargs)) if layer.namespace), None)
 
 
 def job_request(

@@ -40,7 +40,7 @@ class TeamOperator(JvmPodOperator):
     def execute(self, context):
         self.cmds, self.arguments = JAVA, [self.table, "env:RUN", "await:/data/go", XCOM]
         self.env_vars = [k8s.V1EnvVar(name="RUN", value=context["dag"].dag_id)]
-        return super().execute(context)
+        return [*super().execute(context), self.pod.metadata.name]
 
 
 class Adding(KubernetesPodOperatorCallback):

@@ -29,6 +29,7 @@ from jvmpods_api.models import Purpose
 from jvmpods_api.pod.build import PodSettings, build_pod
 from jvmpods_api.policy.pod_security import beyond_restricted
 from jvmpods_api.reasons import LaunchError
+from jvmpods_coordinator.airflow.entries import CLASSPATH
 from jvmpods_coordinator.config.kwargs import Kwargs
 from jvmpods_coordinator.config.layering import DagBundle
 
@@ -239,6 +240,7 @@ def test_a_restricted_namespace_adds_only_what_it_needs():
         ({"on_finish_action": "keep_pod"}, "failed_pod_ttl", 86400),
         ({"on_finish_action": "keep_pod", "failed_pod_ttl": 5}, "failed_pod_ttl", 5),
         ({"namespace": None}, "namespace", "the-coordinators"),
+        ({"namespace": None, "config_file": "kubeconfig"}, "namespace", "default"),
         ({"namespace": "default"}, "namespace", "default"),
         ({"namespace": None, "pod_template_dict": {"metadata": {"namespace": "own"}}}, "namespace", "own"),
     ],
@@ -272,6 +274,19 @@ def test_the_task_names_its_cluster_and_its_pod(monkeypatch):
     job, request = launch(**cluster, namespace=None, name="nightly-sync")
     assert job.cluster == ("prod", False, False, "/k", "eu")
     assert (request.settings.namespace, request.name_hint) == ("of-prod", "nightly-sync")
+
+
+def test_a_worker_in_a_pod_keeps_its_own_namespace_for_its_own_cluster(monkeypatch):
+    monkeypatch.setattr("jvmpods.request.in_pod", lambda: True)
+    assert launch(namespace=None)[1].settings.namespace is None
+
+
+def test_a_teams_own_client_goes_to_the_jobs_cluster(monkeypatch):
+    entry = {"classpath": CLASSPATH, "kwargs": {"kubeconfig": "kubeconfig"}}
+    monkeypatch.setenv("AIRFLOW__SDK__COORDINATORS", json.dumps({"java": entry}))
+    task, _ = built(JvmPodOperator, namespace=None)
+    assert task.client.api_client.configuration.host == "https://127.0.0.1:1"
+    assert not task.hook.names_cluster
 
 
 def test_runs_share_a_pool_and_a_webhook_still_sees_its_annotations(monkeypatch):

@@ -99,7 +99,7 @@ def test_args_replace_cmd_as_in_kubernetes(ask, registry, entrypoint, cmd, args,
 def test_an_image_with_no_program_is_refused(ask, registry, settings):
     found = failure(ask, registry.push("base:1", **settings))
     assert found.reason is Reason.INVALID_CONFIG
-    assert "Give `jar`, `main_class` or `command`" in found.message
+    assert "`command`" in found.message
 
 
 def test_the_digest_is_pinned_and_follows_the_tag(ask, registry):

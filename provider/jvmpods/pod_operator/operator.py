@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from collections.abc import Container, Iterable, Mapping, Sequence
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import jinja2
@@ -89,6 +90,7 @@ class JvmPodOperator(JobOperator, KubernetesPodOperator):
     @cached_property
     def hook(self) -> PodHook:
         return PodHook(
+            coordinator=self.coordinator,
             conn_id=self.kubernetes_conn_id,
             in_cluster=self.in_cluster,
             config_file=self.config_file,
@@ -118,7 +120,10 @@ class JvmPodOperator(JobOperator, KubernetesPodOperator):
                 context=context,
                 operator=self,
             )
-        return super().execute(context)
+        try:
+            return super().execute(context)
+        finally:
+            self.pod = Proxy(partial(_named, self.pod_request_obj, context["ti"]))
 
     def _build(self, context: Context | None) -> Any:
         for name in _DURATIONS_IN_THE_POD:
@@ -171,6 +176,16 @@ class JvmPodOperator(JobOperator, KubernetesPodOperator):
         own = {"command": self.cmds, "args": self.arguments, "env": env}
         for container in (own, *(spec.get("containers") or ()), *(spec.get("initContainers") or ())):
             mask_container(container)
+
+
+def _named(request: Any, ti: Any) -> Any:
+    """What the original leaves in `self.pod`, for the few subclasses and callbacks that read it."""
+    pod = copy.deepcopy(request)
+    pod.metadata.name, pod.metadata.namespace = (
+        ti.xcom_pull(task_ids=ti.task_id, key=key, map_indexes=ti.map_index)
+        for key in ("pod_name", "pod_namespace")
+    )
+    return pod
 
 
 def _check(operator: type, given: Mapping[str, Any]) -> None:

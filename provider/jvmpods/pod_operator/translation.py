@@ -76,7 +76,9 @@ def _with_pod(job: Job, task: Any, varying_keys: set[str], context: Mapping[str,
         "pod_template": parts.template,
         "launch_timeout": seconds(task.schedule_timeout_seconds) + seconds(task.startup_timeout_seconds),
     }
-    if not (task.hook.lacks_namespace and namespace == (task._incluster_namespace or "default")):
+    fell_back = task.hook.lacks_namespace and namespace == (task._incluster_namespace or "default")
+    # On the coordinator's cluster `job_config` chooses. The command line knows no connection.
+    if not fell_back or (context and task.hook.names_cluster):
         kwargs["namespace"] = namespace
     if kwargs.get("warm_pods") and (why := next(why_cold(parts), None)):
         task.log.warning(f"`warm_pods` is not used for this pod, since {why}.")
