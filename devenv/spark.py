@@ -70,7 +70,7 @@ def _installed(name: str, *requirements: str) -> Path:
 
 
 def add_image(node: NodeControls, major: int, files: oci.Files | None = None) -> str:
-    """Return its name. It has the layout of the official image, which has no `spark-submit` on its PATH and no home."""
+    """Return its name. Like the official image, it has no `spark-submit` on its PATH and no home."""
     home, python = spark_home(major), Path(sys.base_prefix).resolve()
     # Bound, since the node copies an image's layers for each container.
     shown = {f"/opt/spark/{part}": home / part for part in ("bin", "jars", "python")}

@@ -58,7 +58,7 @@ _OWN_KEYS_ON_KUBERNETES = {
     },
     "spark.kubernetes.executor.podTemplateFile": "Use `executor_pod_template`",
     "spark.kubernetes.executor.label.jvmpods.dev/*": "Choose another prefix",
-    "spark.kubernetes.executor.disableConfigMap": "Leave it out, and send executors their settings in `files`",
+    "spark.kubernetes.executor.disableConfigMap": "Leave it out, and send executors' settings in `files`",
     "spark.kubernetes.executor.deleteOnTermination": "Leave it out: no executor outlives its try",
     "spark.kubernetes.allocation.pods.allocator": "Leave it out: the driver's pod must own the executors",
     **dict.fromkeys(
@@ -158,7 +158,7 @@ def _problems(given: Mapping[str, Any], is_known: Callable[[Any], bool]) -> Iter
 
 def _master_problems(master: str | None, given: Mapping[str, Any]) -> Iterator[str]:
     if master and not _MASTER.fullmatch(master):
-        yield "master must be such as local[*], yarn or spark://host:7077. Leave it out for the task's cluster."
+        yield "master must be like local[*], yarn or spark://host:7077. Leave it out for the task's cluster."
     if given["yarn_queue"] and master != "yarn":
         yield 'yarn_queue needs master="yarn". On Kubernetes, choose a `namespace` instead.'
     if given["total_executor_cores"] and on_kubernetes(master):
