@@ -24,7 +24,7 @@ _APPLICATION = """
 import java.util.*;
 import java.util.stream.IntStream;
 import org.apache.spark.api.java.JavaSparkContext;
-class Sums {
+class Sums { public static class Main {
   public static void main(String[] args) {
     try (var spark = new JavaSparkContext()) {
       var numbers = spark.parallelize(IntStream.rangeClosed(1, 100).boxed().toList(), 2);
@@ -32,7 +32,7 @@ class Sums {
       System.out.println("The sums are " + new TreeMap<>(sums.collectAsMap()));
     }
   }
-}"""
+}}"""
 _DAG = """
 from airflow.sdk import DAG
 from {module} import {operator}
@@ -88,7 +88,7 @@ def _write_dags(cluster: Cluster, namespace: str, dags: Path) -> Path:
         "spark.scheduler.minRegisteredResourcesRatio": "1",
         "spark.scheduler.maxRegisteredResourcesWaitingTime": "80s",
     }
-    shared: Json = {"application": str(jar), "java_class": "Sums", "num_executors": 2, "conf": conf}
+    shared: Json = {"application": str(jar), "java_class": "Sums$Main", "num_executors": 2, "conf": conf}
     image, executor = cluster.spark_image(), dags / "executor.yaml"
     # What `restricted` demands, and SparkOperator gives by default.
     security = {

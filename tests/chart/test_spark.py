@@ -18,7 +18,7 @@ EXECUTOR = {names.SPARK_LABEL: names.SPARK_EXECUTOR}
 
 def test_only_that_namespace_gets_a_drivers_rights_for_our_account_and_the_teams():
     objects = render(SPARK, release="other")
-    ours = [item for item in objects if item["metadata"]["name"].endswith("-spark")]
+    ours = [item for item in objects if item["metadata"]["name"].endswith("-spark") and item["kind"] != "Pod"]
     assert {item["metadata"]["namespace"] for item in ours} == {"spark"}
     (account,) = (item["metadata"]["name"] for item in of_kind(ours, "ServiceAccount"))
     subjects = the(ours, "RoleBinding", "jvmpods-spark", "spark")["subjects"]

@@ -44,7 +44,7 @@ class SparkJob:
             "task_id": self.name,
             "namespace": self.namespace,
             "application": "rollup.jar",
-            "java_class": "Rollup",
+            "java_class": "Rollup$Main",
             "application_args": [self.gate, then],
             "num_executors": 1,
             "executor_memory": "500m",

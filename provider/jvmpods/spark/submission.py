@@ -83,7 +83,7 @@ def submitting(
     if given["packages"] or "spark.jars.packages" in own_conf:
         conf["spark.jars.ivy"] = "/tmp/ivy"  # The image's user has no home.
     variables = {key: f"JVMPODS_SPARK_{index}" for index, key in enumerate(of_this_try)}
-    conf |= {literal(key): f"$({name})" for key, name in variables.items()} | own_conf
+    conf |= {key: f"$({name})" for key, name in variables.items()} | own_conf
     options = {**given, **paths, "driver_memory": (heap := driver_heap(given)) and f"{heap}m"}
     if not (given["name"] or "spark.app.name" in conf):
         options["name"] = job.task_id
@@ -95,7 +95,7 @@ def submitting(
             *_options(options),
         ],
         args=[
-            *(word for key, value in conf.items() for word in ("--conf", f"{key}={value}")),
+            *(word for key, value in conf.items() for word in ("--conf", f"{literal(key)}={value}")),
             *(literal(as_text(word)) for word in (paths["application"], *(given["application_args"] or ()))),
         ],
         env={

@@ -10,7 +10,14 @@ import scala.Tuple2;
 
 /** Its arguments are the path of a gate, what to do once that exists, and any others. It never stops Spark. */
 class Rollup {
-  public static void main(String[] args) throws Exception {
+  /** Spark runs only a public class. */
+  public static class Main {
+    public static void main(String[] args) throws Exception {
+      run(args);
+    }
+  }
+
+  static void run(String[] args) throws Exception {
     var spark = new JavaSparkContext(new SparkConf());
     System.out.println("arguments " + List.of(args).subList(2, args.length));
     System.out.println("password " + spark.getConf().get("spark.lake.login", "none"));
