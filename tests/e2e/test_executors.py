@@ -128,7 +128,7 @@ def test_the_task_log_says_why_executors_wait_or_were_lost(start, cluster, spark
     )
     secret = {"envFrom": [{"secretRef": {"name": "absent"}}]}
     expected = {
-        "Unschedulable": driver.add_executor("huge", container={"resources": {"limits": {"cpu": "999"}}}),
+        "Unschedulable": driver.add_executor("homeless", nodeSelector={"pool": "absent"}),
         "ImageUnavailable": driver.add_executor("typo", container={"image": "no-such-image:1"}),
         "WaitingForReference": driver.add_executor("secret", container=secret),
         "OOMKilled": killed,

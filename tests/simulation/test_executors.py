@@ -1,5 +1,7 @@
 """Spark drivers whose pods may be kept, under the faults of the other histories."""
 
+import asyncio
+
 import pytest
 
 from jvmpods_api import names
@@ -40,6 +42,12 @@ class Executor:
     @property
     def exists(self):
         return self.key in self._server.objects
+
+    def run_out_of_memory(self):
+        """Spark then deletes its pod at once."""
+        killed = {"name": "executor", "state": {"terminated": {"reason": "OOMKilled", "exitCode": 137}}}
+        self._server.patch(self.key, {"status": {"phase": "Failed", "containerStatuses": [killed]}})
+        self._server.delete(self.key)
 
     def step(self):
         if self.exists and "deletionTimestamp" in self._server.get(self.key)["metadata"]:
@@ -95,6 +103,34 @@ def test_no_executor_outlives_its_try_or_meets_the_next(first):
         assert not history.broken, f"seed {seed}, after {[fault.__name__ for fault in history.happened]}"
         created += len(history.executors)
     assert created > 2 * BATCH
+
+
+def test_each_loss_is_told_once_though_its_pod_has_gone():
+    told = {}
+
+    class TwoLosses(SparkWorld):
+        async def run(self):
+            self._loss = 0
+            self.server.watchers += [self._changed, self._note]
+            self.start_operator()
+            self.workers.append(worker := world.SimulatedWorker(self, "one", self._spec("a", 1)))
+            worker.duration = 1000
+            for executor in (None, 0, 1, *[None] * 10):
+                if executor is not None:
+                    self.executors[executor].run_out_of_memory()
+                for _ in range(20):
+                    await asyncio.sleep(0.5)
+                    for actor in self.actors():
+                        actor.step()
+            self.replica.alive = False
+
+        def _note(self, key, body, gone):
+            for problem in body.get("status", {}).get("executorProblems", []):
+                told[problem["since"]] = problem
+
+    assert not simulate(0, TwoLosses).broken
+    assert [(each["reason"], each["executors"]) for each in told.values()] == [("OOMKilled", 1)] * 2
+    assert all(f"exec-{number} " in each["message"] for number, each in enumerate(told.values(), 1))
 
 
 async def no_halt(*_):
