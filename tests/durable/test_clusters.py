@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import secrets
 
 import pytest
@@ -10,7 +11,7 @@ from devenv.airflow.settings import java_queue
 from devenv.cluster.kubeconfig import Kubeconfig
 from devenv.faults.api_proxy import ApiProxy
 from devenv.release import WORKER_ACCOUNT
-from devenv.site import COORDINATOR, assert_failed
+from devenv.site import COORDINATOR
 from devenv.waiting import wait_for
 from tests.durable.checks import assert_one_start_and_no_line_lost
 from tests.durable.test_lifetime import LAST, Dag
@@ -71,7 +72,9 @@ def test_the_connections_user_namespace_and_relay_stand_before_the_coordinators(
     assert task.state == "success", task.describe()
     assert token_of(site.release.kubeconfig) not in task.text() + str(site.airflow.api.state_store)
     define(extra_for(site.release, without_rights(site.release)))
-    assert_failed(dag.start(JOB, try_number=2), "AccessDenied", ":nobody-", retried=False)
+    refused = dag.start(JOB, try_number=2).wait()
+    assert refused.state == "failed", refused.describe()
+    assert re.search("AccessDenied: .*:nobody-", refused.describe())
 
 
 @pytest.mark.slow
@@ -98,7 +101,9 @@ def test_a_try_that_names_another_release_first_stops_the_earlier_jvm(site, dag,
     define(extra_for(shared_release))
     config = java_queue(COORDINATOR, shared_release.kwargs())
     second = dag.start(other.format("prod"), config=config, **SECOND)
-    assert_failed(second, "EarlierTryRunning", site.jvm_tasks_of(first)[0]["metadata"]["name"], retried=True)
+    assert second.wait().state == "up_for_retry", second.describe()
+    name = site.jvm_tasks_of(first)[0]["metadata"]["name"]
+    assert re.search(f"EarlierTryRunning: .*{name}", second.describe())
     assert "Running in Pod" not in second.text()
 
     define(extra_for(site.release))

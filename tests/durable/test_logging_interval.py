@@ -1,7 +1,6 @@
 """A deferred job's output reaches the log while it runs, with Airflow's own runner for the trigger."""
 
 import asyncio
-from unittest import mock
 
 import pytest
 
@@ -70,13 +69,13 @@ def test_a_quiet_job_wakes_no_worker_and_a_clear_still_stops_it(site, dag):
     wait_until_stopped(site, task)
 
 
-def test_a_copy_of_the_trigger_that_ends_after_the_firing_leaves_the_job_alone(site, dag):
+def test_a_copy_of_the_trigger_that_ends_after_the_firing_leaves_the_job_alone(site, dag, monkeypatch):
     """As on Airflow 3.3, when the trigger has moved to another triggerer."""
     first = dag.start(JOB, **NO_RETRIES).wait()
     fired = site.worker().trigger(first.ti).wait()
     copy = JvmTrigger(**first.ti.deferral["trigger_kwargs"])
-    with mock.patch("jvmpods.triggers.ask_state", return_value="scheduled"):
-        copy.task_instance = mock.Mock()
-        asyncio.run(copy.on_kill())
+    monkeypatch.setattr(JvmTrigger, "task_instance", first.ti)
+    monkeypatch.setattr("jvmpods.triggers.ask_state", lambda *_: "scheduled")
+    asyncio.run(copy.on_kill())
     second = resumed(site, dag, JOB, first, fired)
     assert second.state == "deferred", second.describe()
