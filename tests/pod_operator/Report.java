@@ -6,7 +6,7 @@ import java.util.ArrayList;
 import java.util.List;
 
 /** Says what it was given. `env:NAME` and `file:PATH` are looked up, `to:PATH` gets the list as JSON. */
-public class Report {
+class Report {
   public static void main(String[] args) throws Exception {
     List<String> seen = new ArrayList<>();
     for (String arg : args) {

@@ -20,6 +20,7 @@ from devenv import oci
 from devenv.cluster.pki import Authority
 from devenv.registry import DOCKER, OCI, PASSWORD, USER, Registry
 from jvmpods.image import own_command
+from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.pod.template import task_container
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.config.kwargs import Kwargs
@@ -306,3 +307,38 @@ def test_a_signal_ends_the_wait(ask):
         assert (failure(ask, "absent.test/orders").reason, heard) == (Reason.CANCELLED, [True])
     finally:
         signal.signal(signal.SIGTERM, before)
+
+
+@pytest.fixture
+def by_pull_secret(registry):
+    """Ask with a double of the API server, which has one Secret or refuses it."""
+
+    def run(entries=None, *, key=".dockerconfigjson", error=None):
+        secret = {"data": {key: base64.b64encode(json.dumps(entries).encode()).decode()}}
+        client = mock.Mock(namespace="jobs", **{"request.return_value": secret, "request.side_effect": error})
+        template = {"spec": {"imagePullSecrets": [{"name": "pulls"}]}}
+        kwargs = Kwargs(image=f"{registry.address}/team/orders:1.4", pod_template=template)
+        return own_command(
+            resolve_config(kwargs, MatchContext()), None, None, mock.Mock(), cluster=lambda: client
+        )
+
+    return run
+
+
+def test_a_pull_secrets_closest_entry_logs_in(registry, by_pull_secret):
+    wrong, right = {"username": USER, "password": "wrong"}, {"auth": BASIC}
+    entries = {
+        registry.address: wrong,
+        f"{registry.address}/team": right,
+        f"{registry.address}/team-b/x": wrong,
+    }
+    assert by_pull_secret({"auths": entries})[1] == WORDS
+    assert by_pull_secret({f"http://*.0.0.1:{registry.port}/v1/": right}, key=".dockercfg")[1] == WORDS
+
+
+def test_a_pull_secret_that_gives_no_login_has_a_cure(registry, by_pull_secret):
+    elsewhere = {"auths": {"registry.example.test": {"auth": BASIC}}}
+    assert "registry_conn_id" in failure(by_pull_secret, elsewhere).message
+    assert "imagePullSecrets" in failure(by_pull_secret, error=ApiError(403, "forbidden")).message
+    broken = {"auths": {registry.address: {"password": PASSWORD}}}
+    assert "the Secret jobs/pulls has no valid login" in failure(by_pull_secret, broken).message
