@@ -255,7 +255,7 @@ class _Planner(StatusPlanner):
             return self._finish(Diagnosis(loss.reason, f"{loss.message} That makes {lost} pods in this try."))
         diagnosis = Diagnosis(Reason.POD_REPLACED, f"{loss.message} Starting another.")
         no_pod = {"pod_name": None, "pod_uid": None, "node": None, "image_id": None}
-        return TaskPlan(self._with(diagnosis, pods_lost=lost, **no_pod), wake_in=0)
+        return TaskPlan(self._with(diagnosis, Phase.PENDING, pods_lost=lost, **no_pod), wake_in=0)
 
     def _answer_ping(self) -> TaskPlan:
         if self._facts.worker.connected:
