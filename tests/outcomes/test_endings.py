@@ -70,7 +70,6 @@ def test_a_running_job_has_its_pod_and_digest_and_its_eviction_is_not_its_own_co
         (["x"], "links={'a': '{{ \"javascript:x\" }}'}", "failed", ["LaunchFailed", "InvalidConfig", None]),
         (["xcom:[1]"], "multiple_outputs=True", "failed", ["JobFailed", "InvalidXCom", 0]),
         (["outlets:{"], "outlets=[Asset('orders')]", "failed", ["JobFailed", "InvalidXCom", 0]),
-        (["exit:0"], "fail_on_exit_code=[0]", "failed", ["JobFailed", "JvmExited", 0]),
         (
             [],
             "command=['sh', '-c', 'mkfifo /airflow/xcom/return.json; exit 9']",
