@@ -9,8 +9,20 @@ from jvmpods.exceptions import JobError, JobFailed, LaunchFailed, NoCapacity, Ou
 
 if TYPE_CHECKING:
     from jvmpods.operators import JvmOperator
+    from jvmpods.pod_operator import JvmPodOperator
+    from jvmpods.spark import SparkOperator
 
-__all__ = ["JobError", "JobFailed", "JvmOperator", "LaunchFailed", "NoCapacity", "OutOfMemory", "PodLost"]
+__all__ = [
+    "JobError",
+    "JobFailed",
+    "JvmOperator",
+    "JvmPodOperator",
+    "LaunchFailed",
+    "NoCapacity",
+    "OutOfMemory",
+    "PodLost",
+    "SparkOperator",
+]
 _MODULES = {"JvmOperator": "operators", "JvmPodOperator": "pod_operator", "SparkOperator": "spark"}
 
 

@@ -77,7 +77,7 @@ def _push_pod(job: Job, task: JvmTask, ti: Any, log: FilteringBoundLogger) -> No
         ti.xcom_push("pod_name", places["pod"])
         ti.xcom_push("pod_namespace", places["namespace"])
         for name, address in (job.links or {}).items():
-            PodLink(name).show(ti, address, places)
+            PodLink(name).show(ti, AirflowMasker().redact(address), places)
             if name not in link_names(ti.task.dag.get_task(ti.task_id)):
                 log.warning(
                     f"The link {name!r} has no button, since Airflow makes those when it parses the Dag. "

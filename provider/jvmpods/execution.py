@@ -13,12 +13,11 @@ from jvmpods import listener
 from jvmpods.announcement import announcing, describe_command
 from jvmpods.arguments import MAY_HOLD_SECRETS
 from jvmpods.cluster import earlier_clients, on_its_cluster, resuming_client
-from jvmpods.exceptions import JobError
+from jvmpods.ending import Ending
 from jvmpods.failures import exception_for
 from jvmpods.job import Job
 from jvmpods.links import check_links
 from jvmpods.masking import mask_secrets
-from jvmpods.outlets import add_to_outlets
 from jvmpods.program import find_program
 from jvmpods.request import (
     check_rendered,
@@ -30,7 +29,6 @@ from jvmpods.request import (
 )
 from jvmpods.tracing import with_trace
 from jvmpods.triggers import JvmTrigger
-from jvmpods.xcom import push_after_failure, read_xcom
 from jvmpods_api.models import Instance, Purpose
 from jvmpods_api.reasons import Diagnosis, LaunchError, Reason
 from jvmpods_coordinator.airflow import log_socket
@@ -41,6 +39,7 @@ from jvmpods_coordinator.airflow.masker import AirflowMasker
 from jvmpods_coordinator.airflow.try_state import ask_state
 from jvmpods_coordinator.config.kwargs import PodKwargs
 from jvmpods_coordinator.config.layering import DagBundle
+from jvmpods_coordinator.launch.container_logs import await_containers, log_containers
 from jvmpods_coordinator.launch.durable import ClusterUnreachable, Try, stored_task
 from jvmpods_coordinator.launch.interruption import noticing_term
 from jvmpods_coordinator.launch.job import JobLink, own_exit_code
@@ -49,7 +48,7 @@ from jvmpods_coordinator.launch.lifetime import NO_ANSWER, is_wanted
 from jvmpods_coordinator.launch.run import Run, acquire, resume
 from jvmpods_coordinator.launch.try_size import log_size, sized_for_try
 from jvmpods_coordinator.launch.wait import LaunchDeadline
-from jvmpods_link.proxy.values import Detached, ExitReport, Outcome
+from jvmpods_link.proxy.values import Detached, ExitReport
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -136,17 +135,15 @@ class Execution:
         with contextlib.ExitStack() as releasing, contextlib.ExitStack() as hanging_up:
             releasing.enter_context(run)
             if not (run.hold and run.hold.holder.number):
+                log_containers(run.task, self._log, self._job.container_logs, init=True)
                 self._check_not_signalled()
             retry_joins = bool(run.hold) and self._retry_joins
             link = JobLink(run, partial(self._should_leave, retry_joins=retry_joins, defers=defers))
             self._link = hanging_up.enter_context(contextlib.closing(link))
             if self._signalled:
                 link.stop()
-            with contextlib.ExitStack() as meanwhile:
-                if announces:
-                    meanwhile.enter_context(
-                        announcing(self._job, run.task, self._ti, self._log.own, defers=defers)
-                    )
+            announcement = announcing(self._job, run.task, self._ti, self._log.own, defers=defers)
+            with announcement if announces else contextlib.nullcontext():
                 outcome = link.follow(encoded, AirflowTaskTimeout, defer=defers)
             if isinstance(outcome, Detached) and run.hold:
                 listener.at_end_of_try(self._ti, lambda error: self._settle_detached(run))
@@ -159,25 +156,34 @@ class Execution:
                 releasing.pop_all()
                 hanging_up.pop_all()
                 raise LaunchError(Reason.LINK_LOST, "The job has ended, but the worker has lost Airflow.")
-            skips, is_final = (
-                code is not None and code in (codes or ())
-                for codes in (self._job.skip_on_exit_code, self._job.fail_on_exit_code)
-            )
-            if code != 0 or skips or is_final:
-                self._push_after_failure(link, outcome)
-                if skips:
-                    raise AirflowSkipException(
-                        f"The job exited with code {code}, which is in skip_on_exit_code."
-                    )
+            problem = self._await_others(run) if isinstance(outcome, ExitReport) else None
+            ending = Ending(self._job, self._context, self._log, self._multiple_outputs, link.xcom)
+            skips = code is not None and code in (self._job.skip_on_exit_code or ())
+            # A task that has been marked a success must not pass on what its stopped job has written.
+            if (code != 0 or skips or problem) and isinstance(outcome, ExitReport) and not self._signalled:
+                ending.push_xcom()
+            if skips:
+                raise AirflowSkipException(f"The job exited with code {code}, which is in skip_on_exit_code.")
+            if code != 0:
                 hanging_up.close()  # The operator gives its reason once the pod has let go.
-                raise self._failure(run, code, is_final=is_final)
+                raise ending.failure(run.explain(), code)
+            if problem:
+                releasing.pop_all()
+                run.close(problem)
+                raise exception_for(problem)
             assert isinstance(outcome, ExitReport)
-            result = self._result(link, outcome)
+            result = ending.result(outcome.outlets)
             if retry_joins:
                 # Invariant `code begins once`: the pod keeps the result until Airflow has judged it.
                 releasing.push(hanging_up.pop_all())
                 listener.at_end_of_try(self._ti, partial(self._settle_result, releasing.pop_all().close))
             return result
+
+    def _await_others(self, run: Run) -> Diagnosis | None:
+        """Before the link is closed, since the pod goes then. Say what is wrong with its other containers."""
+        problem = await_containers(run.task, self._log, self._job.awaited_containers, lambda: self._signalled)
+        log_containers(run.task, self._log, self._job.container_logs, init=False)
+        return problem
 
     def _should_leave(self, *, retry_joins: bool, defers: bool) -> bool:
         if not (retry_joins or defers):
@@ -242,37 +248,6 @@ class Execution:
             check_links(self._job.links, rendered=True)
         except ValueError as error:
             raise LaunchError(Reason.INVALID_CONFIG, f"Once rendered, {error}") from None
-
-    def _result(self, link: JobLink, report: ExitReport) -> Any:
-        try:
-            add_to_outlets(report.outlets, self._context, self._log.own.warning)
-            if self._job.do_xcom_push:
-                return read_xcom(link.xcom, multiple_outputs=self._multiple_outputs)
-        except LaunchError as error:
-            diagnosis = Diagnosis(error.diagnosis.reason, f"{error.diagnosis.message} It exited with code 0.")
-            raise exception_for(diagnosis, exit_code=0) from None
-        return None
-
-    def _push_after_failure(self, link: JobLink, outcome: Outcome) -> None:
-        # A task that has been marked a success must not pass on what its stopped job has written.
-        if self._job.do_xcom_push and isinstance(outcome, ExitReport) and not self._signalled:
-            warn = self._log.own.warning
-            push_after_failure(link.xcom, self._ti, warn, multiple_outputs=self._multiple_outputs)
-
-    def _failure(self, run: Run, code: int | None, *, is_final: bool) -> JobError:
-        diagnosis = (
-            Diagnosis(Reason.JVM_EXITED, "The job exited with code 0.") if code == 0 else run.explain()
-        )
-        # The code of a job that was killed for its memory, or with its pod, is not its own.
-        exited, message = diagnosis.reason is Reason.JVM_EXITED, diagnosis.message
-        if is_final := is_final and exited:
-            message += " That code is in fail_on_exit_code, so the task is not retried."
-        # Only here, and not in the JvmTask: nothing but Airflow can mask it.
-        if excerpt := self._log.failure_excerpt():
-            message += f" From its output:\n{excerpt}"
-        return exception_for(
-            Diagnosis(diagnosis.reason, message), exit_code=code if exited else None, final=is_final
-        )
 
 
 def has_stored_job(context: Context) -> bool:

@@ -12,6 +12,7 @@ from jvmpods_coordinator.launch.wait import NotReady
 
 _OF_THE_JOB = (
     *(Reason.JVM_EXITED, Reason.NO_FINAL_MESSAGE, Reason.INVALID_XCOM, Reason.TASK_TIMEOUT),
+    Reason.CONTAINER_FAILED,
     # Somebody wanted it to stop, so a rule that runs a lost pod again must not catch it.
     Reason.CANCELLED,
 )

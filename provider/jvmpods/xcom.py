@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import json
 import re
-from collections.abc import Callable
 from typing import Any, NoReturn
 
 from jvmpods_api.reasons import LaunchError, Reason
@@ -23,18 +22,6 @@ def read_xcom(content: bytes | bytearray, *, multiple_outputs: bool = False) -> 
     if multiple_outputs and value is not None and not (isinstance(value, dict) and all(value)):
         refuse(XCOM_FILE, "must be a map with no empty key, since the task has `multiple_outputs`")
     return value
-
-
-def push_after_failure(
-    content: bytes | bytearray, ti: Any, warn: Callable[[str], object], *, multiple_outputs: bool
-) -> None:
-    """Airflow pushes only what a task returns. Nothing here may hide the job's own failure."""
-    try:
-        if (value := read_xcom(content, multiple_outputs=multiple_outputs)) is not None:
-            for key, part in {**(value if multiple_outputs else {}), "return_value": value}.items():
-                ti.xcom_push(key, part)
-    except Exception as error:
-        warn(f"The job's XCom is not pushed. {error}")
 
 
 def read_json(content: bytes | bytearray, path: str, limit: int) -> Any:

@@ -69,7 +69,7 @@ def under_java(jars, scratch, jar="mirror.jar", args=(), properties=None, env=No
 def in_a_pod(task):
     task.wait()
     code = 0 if task.state == "success" else int(re.search(r"exited with code (\d+)", task.text())[1])
-    return code, task.events("task.stdout"), task.events("task.stderr"), task.xcoms.get("return_value")
+    return code, task.printed("task.stdout"), task.printed("task.stderr"), task.xcoms.get("return_value")
 
 
 def spelled(case):

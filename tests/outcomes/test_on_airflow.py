@@ -107,14 +107,14 @@ def dags(module_release, steps_jar, collector, tmp_path_factory):
     (folder / ".airflowignore").write_text("*.jar\n")
     (folder / "lock").touch()
     (folder / "lock").chmod(0o666)
-    module_release.cluster.claim(module_release.namespace, "dags", folder)
+    module_release.cluster.claim(module_release.namespace, "jobs", folder)
     return folder
 
 
 @pytest.fixture(scope="module")
 def api(module_release, dags, collector, tmp_path_factory):
     pod = {
-        "volumes": [{"name": "dags", "persistentVolumeClaim": {"claimName": "dags"}}],
+        "volumes": [{"name": "dags", "persistentVolumeClaim": {"claimName": "jobs"}}],
         "containers": [{"name": "task", "volumeMounts": [{"name": "dags", "mountPath": str(dags)}]}],
     }
     kwargs = module_release.kwargs(jvm_args=QUICK_JVM, pod_template={"spec": pod})
