@@ -33,8 +33,11 @@ class Fields(NamedTuple):
     relay_url: str | None = None
     ignored: tuple[str, ...] = ()
     """The names of all others."""
+    inert: bool = False
+    """Set if it was read with that demand, which then holds for each later reading."""
 
     def __repr__(self) -> str:
+        # Without the kubeconfig, for a traceback that shows variables.
         return "Fields(...)"
 
 
@@ -51,11 +54,12 @@ class ConnectionClient(KubeClient):
 
     def __init__(self, access: ClusterAccess, fields: Fields | None = None) -> None:
         self._just_read = fields
+        self._inert = bool(fields and fields.inert)
         super().__init__(access)
 
     def _load(self) -> Credentials:
         conn_id = str(self.access.conn_id)
-        fields, self._just_read = self._just_read or read_connection(conn_id), None
+        fields, self._just_read = self._just_read or _read(conn_id, inert=self._inert), None
         access = _with_fields(self.access, fields)
         if not (fields.kube_config or access.kubeconfig or access.in_cluster):
             raise _invalid(f"The connection {conn_id} no longer names a cluster.")
@@ -81,8 +85,11 @@ def choice_of(task: Any) -> ClusterChoice:
     return ClusterChoice(conn_id, conn_id == _DEFAULT_CONN_ID, in_cluster, config_file, context)
 
 
-def fields_of(choice: ClusterChoice) -> Fields:
-    return read_connection(choice.conn_id, optional=choice.conn_is_optional) if choice.conn_id else Fields()
+def fields_of(choice: ClusterChoice, *, inert: bool = False) -> Fields:
+    """`inert` is for a process in which whoever edits a connection must not run a command or read a file."""
+    return (
+        _read(choice.conn_id, optional=choice.conn_is_optional, inert=inert) if choice.conn_id else Fields()
+    )
 
 
 def chosen_client(
@@ -120,7 +127,7 @@ def chosen_client(
     return client
 
 
-def read_connection(conn_id: str, *, optional: bool = False) -> Fields:
+def _read(conn_id: str, *, inert: bool, optional: bool = False) -> Fields:
     from airflow.sdk import Connection
 
     from jvmpods_coordinator.airflow.compat import AirflowNotFoundException
@@ -142,22 +149,26 @@ def read_connection(conn_id: str, *, optional: bool = False) -> Fields:
     )
     unused = [name for name in ("host", "port", "schema", "login", "password") if getattr(connection, name)]
     unused += [] if insecure in ("true", "false") else ["disable_verify_ssl, which takes true or false"]
+    if document:
+        document = _parsed(document, conn_id)
+        if inert:
+            _check_is_inert(document, conn_id)
     return Fields(
         in_cluster != "false",
         path and str(path),
-        document and _parsed(document, conn_id),
+        document,
         context and str(context),
         checked.namespace,
         insecure == "true",
         checked.relay_url,
         (*unused, *sorted(given.keys() - _MET_ALREADY)),
+        inert,
     )
 
 
-def check_is_inert(conn_id: str | None, fields: Fields) -> None:
-    """For a process in which whoever edits a connection must not run a command, or read a file."""
+def _check_is_inert(kube_config: Json, conn_id: str) -> None:
     try:
-        users = (fields.kube_config or {}).get("users") or ()
+        users = kube_config.get("users") or ()
         inert = all((entry.get("user") or {}).keys() <= _PLAIN_LOGIN for entry in users)
     except (AttributeError, TypeError):
         inert = False

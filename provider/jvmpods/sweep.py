@@ -15,7 +15,7 @@ from typing import Any
 
 import structlog
 
-from jvmpods.connection import check_is_inert, choice_of, chosen_client, fields_of
+from jvmpods.connection import choice_of, chosen_client, fields_of
 from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.airflow.entries import configured_accesses, configured_clients
@@ -64,8 +64,7 @@ def _client_of_dag(version_id: object, task_id: str, coordinators: ClusterAccess
     if choice.config_file:
         message = "This process reads no `config_file` of a Dag's, since a kubeconfig can run a command."
         raise LaunchError(Reason.INVALID_CONFIG, message)
-    check_is_inert(choice.conn_id, fields := fields_of(choice))
-    return chosen_client(choice, fields, coordinators, lambda _: None)
+    return chosen_client(choice, fields_of(choice, inert=True), coordinators, lambda _: None)
 
 
 def _serialized_task(version_id: Any, task_id: str) -> Any:
@@ -108,6 +107,10 @@ def _stop(stored: StoredTask, ids: Ids, clients: list[LazyClient]) -> bool:
     if (owner.dag_id, owner.run_id, owner.task_id) != ids:
         return True
     # A worker that is alive stops the JVM itself, and a release would cut off its last output.
-    if task.status.reason in (Reason.DETACHED, Reason.OUTPUT_WAITING):
-        task.release(UNWANTED, log.warning)
-    return False
+    if task.status.reason not in (Reason.DETACHED, Reason.OUTPUT_WAITING):
+        return False
+    failures: list[str] = []
+    task.release(UNWANTED, failures.append)
+    for failure in failures:
+        log.warning(failure)
+    return not failures

@@ -14,7 +14,7 @@ from devenv.release import WORKER_ACCOUNT
 from devenv.site import COORDINATOR
 from devenv.waiting import wait_for
 from tests.durable.checks import assert_one_start_and_no_line_lost
-from tests.durable.test_lifetime import LAST, Dag
+from tests.durable.test_lifetime import LAST, Dag, jvms_of
 from tests.durable.test_tries import SECOND, running
 
 JOB = "JvmOperator(**JOB, kubernetes_conn_id='prod')"
@@ -93,7 +93,9 @@ def test_a_try_joins_through_another_address_of_the_same_cluster(site, dag, defi
 
 
 @pytest.mark.slow
-def test_a_try_that_names_another_release_first_stops_the_earlier_jvm(site, dag, define, shared_release):
+def test_a_try_that_names_another_release_first_stops_the_earlier_jvm(
+    site, dag, define, shared_release, volume
+):
     first = running(dag, body=JOB)
     first.worker.close()
     other = "JvmOperator(task_id='t', command=['echo', 'afresh'], kubernetes_conn_id={!r})"
@@ -105,12 +107,13 @@ def test_a_try_that_names_another_release_first_stops_the_earlier_jvm(site, dag,
     name = site.jvm_tasks_of(first)[0]["metadata"]["name"]
     assert re.search(f"EarlierTryRunning: .*{name}", second.describe())
     assert "Running in Pod" not in second.text()
+    assert jvms_of(volume / "counter.jar")
 
     define(extra_for(site.release))
     define(extra_for(shared_release), "other")
     third = dag.start(other.format("other"), config=config, try_number=3)
     assert shared_release.namespace in third.wait_for_log("Running in Pod")["event"]
-    assert [found["status"]["phase"] for found in site.jvm_tasks_of(first)] == ["Failed"]
+    assert not jvms_of(volume / "counter.jar")
     assert third.wait().state == "success", third.describe()
     assert "Stopping the JVM of try 1" in third.text()
 

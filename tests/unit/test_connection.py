@@ -11,7 +11,7 @@ import yaml
 from devenv.cluster.kubeconfig import encode
 from devenv.cluster.pki import Authority
 from jvmpods import cluster
-from jvmpods.connection import check_is_inert, chosen_client, connect, fields_of
+from jvmpods.connection import chosen_client, connect, fields_of
 from jvmpods.job import ClusterChoice
 from jvmpods.triggers import JvmTrigger
 from jvmpods_api.kube import credentials
@@ -191,6 +191,7 @@ def test_a_rotated_kubeconfig_is_read_again_and_is_kept_nowhere(define, kubeconf
     assert not list(temporary.iterdir())
 
 
+@pytest.mark.filterwarnings("ignore:Unverified HTTPS")
 def test_only_disable_verify_ssl_accepts_another_authority(define, kubeconfig):  # noqa: F811
     config = yaml.safe_load(Path(kubeconfig(token="t")).read_text())
     config["clusters"][0]["cluster"]["certificate-authority-data"] = encode(CA)
@@ -205,10 +206,13 @@ def test_a_plugin_logs_a_worker_in_but_not_the_scheduler(define, kubeconfig):  #
     version = "client.authentication.k8s.io/v1"
     reply = json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": {"token": "made"}})
     plugin = {"apiVersion": version, "command": "echo", "args": [reply]}
+    define({"kube_config": Path(kubeconfig(token="revoked")).read_text()})
+    schedulers = chosen_client(PROD, fields_of(PROD, inert=True), ClusterAccess(strict_tls=False), print)
     define({"kube_config": Path(kubeconfig(exec=plugin)).read_text()})
     assert client_of(PROD).request("GET", "/") == {"token": "made"}
-    with pytest.raises(LaunchError, match="runs no plugin"):
-        check_is_inert("prod", fields_of(PROD))
+    for attempt in (lambda: fields_of(PROD, inert=True), lambda: schedulers.request("GET", "/")):
+        with pytest.raises(LaunchError, match="runs no plugin"):
+            attempt()
 
 
 def test_a_resume_waits_for_a_connection_that_cannot_be_read_at_first(define, monkeypatch):
