@@ -1,13 +1,16 @@
 """Runs the real logging libraries. `python -m tests.logs.libraries` renews what `recorded/` has of them."""
 
 import gzip
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 from typing import NamedTuple
 
 from devenv import maven
+from devenv.spark import spark_home
 from devenv.tools import java_home
 
 HERE = Path(__file__).parent
@@ -80,26 +83,39 @@ PROGRAMS = {
 }
 
 
+PYSPARK = {
+    "pyspark-query": "AnalysisException: [UNRESOLVED_COLUMN",
+    "pyspark-rdd": "ZeroDivisionError: division by zero",
+    "pyspark3-rdd": "ZeroDivisionError: division by zero",
+    "pyspark-udf": "ZeroDivisionError: division by zero",
+}
+"""The cause of each failure."""
+
+
 def run(name: str) -> bytes:
     """Return both streams as one."""
-    program = PROGRAMS[name]
-    properties = [f"-D{key}={value}" for key, value in program.properties.items()]
-    command = [java_home() / "bin" / "java", "-XX:TieredStopAtLevel=1", *properties]
-    env = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "localhost"}
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "config.xml").write_text(program.config)
-        Path(folder, "lib").symlink_to(program.build())
-        done = subprocess.run(
-            [*command, "-cp", "lib/*", *(program.launcher or [program.main])],
-            cwd=folder,
-            env=env,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            timeout=300,
-            check=False,
-        )
+        if name in PYSPARK:
+            shutil.copy(HERE / "pyspark_job.py", folder)
+            home = spark_home(3 if name.startswith("pyspark3") else 4)
+            options = ["--master=local[1]", "--conf=spark.ui.enabled=false"]
+            command = [home / "bin" / "spark-submit", *options, "pyspark_job.py", name.split("-")[1]]
+        else:
+            program = PROGRAMS[name]
+            Path(folder, "config.xml").write_text(program.config)
+            Path(folder, "lib").symlink_to(home := program.build())
+            properties = [f"-D{key}={value}" for key, value in program.properties.items()]
+            command = ["java", *properties, "-cp", "lib/*", *(program.launcher or [program.main])]
+        env = {
+            "PATH": f"{java_home()}/bin:/usr/bin:/bin",
+            "PYSPARK_PYTHON": sys.executable,
+            "SPARK_HOME": str(home) if name in PYSPARK else "",
+            "SPARK_LOCAL_IP": "127.0.0.1",
+            "SPARK_LOCAL_HOSTNAME": "localhost",
+        }
+        done = subprocess.run(command, cwd=folder, env=env, stdout=PIPE, stderr=STDOUT, timeout=300)
     assert done.returncode == 1, done.stdout
-    return done.stdout.replace(bytes(program.build()), b"/app/lib")
+    return done.stdout.replace(bytes(home), b"/opt/app").replace(folder.encode(), b"/job")
 
 
 def recorded(name: str) -> bytes:
@@ -107,5 +123,5 @@ def recorded(name: str) -> bytes:
 
 
 if __name__ == "__main__":
-    for each in sys.argv[1:] or PROGRAMS:
+    for each in sys.argv[1:] or [*PROGRAMS, *PYSPARK]:
         (RECORDED / f"{each}.gz").write_bytes(gzip.compress(run(each), mtime=0))

@@ -5,10 +5,10 @@ import pytest
 from tests.logs import libraries
 from tests.logs.printed import ERR, OUT
 
-SLOW = [pytest.mark.slow, pytest.mark.timeout(1200)]
+SOURCES = [libraries.recorded, pytest.param(libraries.run, marks=[pytest.mark.slow, pytest.mark.timeout(1200)])]
 
 
-@pytest.mark.parametrize("source", [libraries.recorded, pytest.param(libraries.run, marks=SLOW)])
+@pytest.mark.parametrize("source", SOURCES)
 @pytest.mark.parametrize("name", libraries.PROGRAMS)
 def test_levels_traces_and_the_cause(job, source, name):
     output = source(name)
@@ -40,3 +40,13 @@ def test_an_exception_that_is_only_logged_as_json_is_quoted(job, name):
     excerpt = job().print(output).excerpt()
     assert "java.io.IOException: handled at error\nin two lines" in excerpt
     assert "{" not in excerpt
+
+
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize(("name", "cause"), libraries.PYSPARK.items())
+def test_pythons_traceback_is_one_error(job, source, name, cause):
+    printed = job().print(source(name)).end()
+    [(level, traceback)] = [record for record in printed.records if record[1].startswith("Traceback")]
+    assert (level, cause in traceback) == ("error", True)
+    assert not [text for text in printed.texts if text.startswith(("\t", "  File"))]
+    assert cause in printed.excerpt()

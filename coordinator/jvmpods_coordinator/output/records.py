@@ -17,7 +17,7 @@ MOST_HELD = 256 * 1024
 FRAME = re.compile(
     r"\s++(?:at [^\s(]++\(|\.\.\. \d++ (?:more|common frames omitted)|java\.lang\.Thread\.State: )"
 )
-_MENTION = re.compile(r"\w(?:Exception|Error|Throwable)(?::|$)")
+_MENTION = re.compile(r"(?:Exception|Error|Throwable)(?::|$)|Traceback \(")
 _UNCAUGHT = 'Exception in thread "'
 CAUSE = "Caused by: "
 TRACEBACK = "Traceback (most recent call last):"
@@ -27,7 +27,7 @@ _BETWEEN_FRAMES = ("", "Driver stacktrace:")
 """Spark puts an executor's trace into the message of the driver's."""
 _BETWEEN_TRACEBACKS = re.compile(
     r"During handling of the above exception|The above exception was the direct cause"
-    r"|\s*+An exception was thrown from the Python worker"
+    r"|An exception was thrown from the Python worker"
 )
 
 
@@ -141,8 +141,10 @@ class _Stream:
                 return _After.THROWN
             if start.startswith("\t") and not self._undecided:
                 return _After.FRAME
-        if start == TRACEBACK and any(_BETWEEN_TRACEBACKS.match(each.text) for each in self._undecided[-2:]):
-            return _After.PYTHON_FRAME
+        if start == TRACEBACK and self.open:
+            before = (record.lines[-1] for record in [self.open, *self._undecided[-2:]][-2:])
+            if any(_BETWEEN_TRACEBACKS.search(plain_start(line)) for line in before):
+                return _After.PYTHON_FRAME
         return None
 
     def _add_other(self, line: str, start: str, now: float) -> None:
