@@ -479,7 +479,12 @@ def test_a_task_of_the_original_says_whether_it_can_move():
     assert (type(team), team.pod_request_obj) == (Team, None)
 
 
-def test_the_command_line_warms_the_pool_that_a_run_takes():
+def test_the_command_line_warms_the_pool_that_a_run_takes(monkeypatch):
+    def hook(pod):
+        pod.spec.service_account_name = pod.metadata.labels["dag_id"]
+        pod.metadata.labels["cost/run"] = pod.metadata.labels["run_id"]
+
+    monkeypatch.setattr(original, "pod_mutation_hook", hook)
     arguments = {"warm_pods": 1, "labels": {"day": "{{ ds }}"}, "arguments": ["{{ ds }}"]}
     with DAG("orders"):
         task = JvmPodOperator(**LEAST, **arguments)

@@ -23,6 +23,8 @@ _OF_A_RUN = re.compile(
     r"|(ds|ts)(_nodash\w*)?|\w+_date|\w*data_interval_\w+)\b"
 )
 _CHOSEN = re.compile(r"\bparams\b|\.conf\b|\bxcom_pull\b")
+_SHORTEST_MARK = 8
+"""A run named `test` must not be found in the label of an environment."""
 
 
 def varying_keys(*maps: Any) -> Iterator[str]:
@@ -38,14 +40,15 @@ def varying_keys(*maps: Any) -> Iterator[str]:
 
 def take_varying(metadata: Json, keys: set[str], context: Mapping[str, Any]) -> dict[str, dict[str, str]]:
     """Also takes those into which code, such as a `pod_mutation_hook`, has put the run's id or date."""
-    marks = [metadata["labels"].get("run_id"), *map(context.get, ("run_id", "ds", "ds_nodash"))]
+    ids = [(metadata.get("labels") or {}).get("run_id"), *map(context.get, ("run_id", "ds", "ds_nodash"))]
+    marks = [text for text in ids if text and len(text) >= _SHORTEST_MARK]
     taken: dict[str, dict[str, str]] = {}
     for kind in KINDS:
         own = metadata.get(kind) or {}
         varying = [
             key
             for key, value in own.items()
-            if key in keys or key in OF_THE_TASK or any(mark and mark in str(value) for mark in marks)
+            if key in keys or key in OF_THE_TASK or any(mark in str(value) for mark in marks)
         ]
         taken[kind] = {key: as_text(own.pop(key)) for key in varying}
     return taken

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Container, Iterable, Mapping, Sequence
 from datetime import timedelta
 from functools import cached_property, partial
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import jinja2
@@ -125,7 +126,7 @@ class JvmPodOperator(JobOperator, KubernetesPodOperator):
         finally:
             self.pod = Proxy(partial(_named, self.pod_request_obj, context["ti"]))
 
-    def _build(self, context: Context | None) -> Any:
+    def _build(self, context: Context) -> Any:
         for name in _DURATIONS_IN_THE_POD:
             if isinstance(duration := getattr(self, name), timedelta):
                 setattr(self, name, round(duration.total_seconds()))
@@ -137,7 +138,7 @@ class JvmPodOperator(JobOperator, KubernetesPodOperator):
             task = self.prepare_for_execution()
             vars(task).pop("hook", None)
             task.hook.conn_extras = {}  # The command line may have no database.
-            task.pod_request_obj = task._build(None)
+            task.pod_request_obj = task._build(_made_up_context(task))
             return job_of(task, task._keys_that_vary(), None)
         if self.pod_request_obj is not None and (refused := list(support.refused_arguments(vars(self)))):
             raise LaunchError(Reason.INVALID_CONFIG, " ".join(refused))
@@ -176,6 +177,20 @@ class JvmPodOperator(JobOperator, KubernetesPodOperator):
         own = {"command": self.cmds, "args": self.arguments, "env": env}
         for container in (own, *(spec.get("containers") or ()), *(spec.get("initContainers") or ())):
             mask_container(container)
+
+
+def _made_up_context(task: JvmPodOperator) -> Any:
+    """A `pod_mutation_hook` often chooses by the labels that come from it."""
+    ids = {"dag_id": task.dag_id, "task_id": task.task_id, "run_id": "manual__command-line"}
+    ti = SimpleNamespace(**ids, map_index=-1, try_number=1)
+    return {
+        "ti": ti,
+        "task_instance": ti,
+        "run_id": ti.run_id,
+        "dag": task.dag,
+        "task": task,
+        "params": task.params,
+    }
 
 
 def _named(request: Any, ti: Any) -> Any:

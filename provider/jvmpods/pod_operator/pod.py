@@ -40,8 +40,6 @@ def take_apart(
             join_repeats(other)
     if metadata.pop("ownerReferences", None):
         warn("The pod's ownerReferences are left out. Its JvmTask owns it, and it ends with its task.")
-    # With no context KubernetesPodOperator leaves it out, and `jvmpods warm` would fill another pool.
-    metadata.setdefault("labels", {}).setdefault("kubernetes_pod_operator", "True")
     varying = take_varying(metadata, varying_keys, context)
     _undo_our_defaults(spec, container)
     kept = {key: value for key, value in metadata.items() if key not in ("name", "namespace")}
