@@ -80,8 +80,7 @@ class LinkRegistry:
             retired=state.retired,
             ended_for=math.inf if state.ended_at is None else time.monotonic() - state.ended_at,
         )
-        warnings = sorted(self._cache.warnings.find("pod", pod.uid), key=lambda warning: int(warning.version))
-        return PodState(pod, tuple(warnings), link, gone=pod.uid not in self._cache.pods)
+        return PodState(pod, self._cache.warnings_of(pod), link, gone=pod.uid not in self._cache.pods)
 
     def attach(self, connection: Connection) -> None:
         state = self._state(connection.uid)
