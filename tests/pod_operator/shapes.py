@@ -32,6 +32,10 @@ def shell(name, script):
     return k8s.V1Container(name=name, image=SITE["image"], command=["sh", "-c", script], volume_mounts=[DATA])
 
 
+def beside(script):
+    return k8s.V1Pod(spec=k8s.V1PodSpec(containers=[k8s.V1Container(name="base"), shell("sidecar", script)]))
+
+
 class TeamOperator(JvmPodOperator):
     def __init__(self, *, table, **kwargs):
         super().__init__(**kwargs)
@@ -110,12 +114,6 @@ with DAG("shapes", schedule=None, default_args=PUSHING):
     )
 
 with DAG("endings", schedule=None, default_args=DEFAULTS):
-
-    def beside(script):
-        return k8s.V1Pod(
-            spec=k8s.V1PodSpec(containers=[k8s.V1Container(name="base"), shell("sidecar", script)])
-        )
-
     upload = (
         "until [ -e /data/made ]; do sleep 0.1; done; sleep 3; cp /data/made /data/uploaded; echo uploaded"
     )
@@ -135,6 +133,14 @@ with DAG("deferred", schedule=None, default_args=PUSHING):
         table="later",
         deferrable=True,
         volume_mounts=[k8s.V1VolumeMount(name="data", mount_path="/data", sub_path="deferred")],
+    )
+    JvmPodOperator(
+        task_id="other_fails",
+        cmds=[*JAVA, "await:/data/deferred/go"],
+        full_pod_spec=beside("echo no room; exit 3"),
+        container_logs=True,
+        do_xcom_push=False,
+        deferrable=True,
     )
 
 with DAG("warm", schedule=None, default_args=PUSHING):

@@ -187,10 +187,12 @@ def test_a_subclass_defers_or_on_3_1_keeps_its_worker(python, airflow, data):
     with Process(command, log=airflow.folder / "triggerer.log", env=airflow.env, cwd=airflow.folder):
         run = airflow.api.trigger("deferred")
         if python == PYTHON:
-            run.wait_for_task("job", "deferred", timeout=300)
+            for task_id in ("job", "other_fails"):
+                run.wait_for_task(task_id, "deferred", timeout=300)
         (data / "deferred/go").touch()
-        assert run.wait(300).state == "success", run.describe()
+        assert run.wait(300).states() == {"job": "success", "other_fails": "failed"}, run.describe()
     assert run.xcom("job")[:2] == ["later", "deferred"]
+    assert any(event.endswith("no room") for event in run.events("other_fails"))
 
 
 def test_a_later_run_with_other_values_takes_a_warm_pod(airflow, release):

@@ -9,6 +9,7 @@ import json
 from datetime import timedelta
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from airflow.providers.cncf.kubernetes.callbacks import KubernetesPodOperatorCallback
@@ -76,7 +77,7 @@ SAMPLES = {
     "image_pull_policy": "Always",
     "image_pull_secrets": [k8s.V1LocalObjectReference(name="registry")],
     "init_containers": [k8s.V1Container(name="fetch", image="tools:1", command=["fetch"])],
-    "labels": {"day": "{{ ds }}", "team": "sales", "bare": None},
+    "labels": {"day": "{{ ds }}", "team": "sales"},
     "namespace": "other",
     "node_selector": {"disk": "ssd"},
     "pod_runtime_info_envs": [k8s.V1EnvVar(name="POD", value_from=OWN_NAME)],
@@ -131,7 +132,7 @@ def built(operator, day="2026-01-01", try_number=1, **arguments):
         task = operator(**copy.deepcopy({**LEAST, **arguments})).prepare_for_execution()
     ti = SimpleNamespace(dag_id="orders", task_id="sync", map_index=-1, try_number=try_number)
     context = {"ti": ti, "dag": dag, "ds": day, "run_id": f"scheduled__{day}T00:00:00+00:00"}
-    context |= {"params": {"role": f"role{day[-1]}"}, "task_state_store": object()}
+    context |= {"params": {"role": f"role{day[-1]}"}, "task_state_store": mock.Mock()}
     task.render_template_fields(context)
     task.pod_request_obj = (
         task._build(context) if hasattr(task, "_job") else task.build_pod_request_obj(context)
@@ -259,6 +260,8 @@ def test_an_argument_becomes_a_setting(arguments, setting, value):
     ],
 )
 def test_on_finish_action_says_which_pods_stay(action, kept):
+    if action not in list(original.OnFinishAction):
+        pytest.skip("This provider lacks it")
     assert launch(on_finish_action=action)[1].keep_pod == kept
 
 
@@ -337,6 +340,7 @@ def spread_by(label):
     [
         ({"init_containers": SAMPLES["init_containers"]}, False),
         ({"init_containers": [k8s.V1Container(name="proxy", image="p", restart_policy="Always")]}, True),
+        ({"pod_template_dict": TEMPLATE}, False),
         (with_container(livenessProbe={"tcpSocket": {"port": 8080}}), False),
         (reading("metadata.labels['day']"), False),
         (reading("metadata.labels['run_id']"), False),

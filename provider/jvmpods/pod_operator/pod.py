@@ -11,6 +11,7 @@ from jvmpods.pod_operator.containers import rename_containers
 from jvmpods.pod_operator.metadata import read_by_pod, take_varying
 from jvmpods.pod_operator.variables import Input, handlers, join_repeats, take_input
 from jvmpods_api.models import Json
+from jvmpods_api.names import TASK_CONTAINER
 from jvmpods_api.pod.template import containers, task_container
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.airflow.masker import AirflowMasker
@@ -62,9 +63,9 @@ def mask_container(container: Mapping[str, Any]) -> None:
 def why_cold(parts: Parts) -> Iterator[str]:
     """What would act differently in a pod that starts before it has a task."""
     spec = parts.template["spec"]
-    for each in spec.get("initContainers") or ():
-        if each.get("restartPolicy") != "Always":
-            yield f"its init container {each['name']} would run before the upstream tasks have"
+    for each in containers(parts.template):
+        if each["name"] != TASK_CONTAINER and each.get("restartPolicy") != "Always":
+            yield f"its container {each['name']} would run in each idle pod, before the upstream tasks have"
     if handlers(task_container(parts.template)):
         yield "its probes and hooks would act on a container in which no job runs yet"
     for key in read_by_pod(spec, parts.metadata):

@@ -27,6 +27,8 @@ _KEEP_POD = {
     "keep_pod": KeepPod.ALWAYS,
 }
 _KEPT_SECONDS = 24 * 3600
+_CONTAINERS_KEY = "jvmpods.containers"
+"""In the state store: what a resumed task needs of a pod that it may not be able to build again."""
 
 
 def job_of(task: Any, varying_keys: set[str], context: Mapping[str, Any] | None) -> Job:
@@ -63,7 +65,15 @@ def job_of(task: Any, varying_keys: set[str], context: Mapping[str, Any] | None)
         as_written=True,
         format_output=_formatter(task),
     )
-    return job if task.pod_request_obj is None else _with_pod(job, task, varying_keys, context or {})
+    store: Any = (context or {}).get("task_state_store")
+    if task.pod_request_obj is None:
+        return job._replace(**store.get(_CONTAINERS_KEY) or {})
+    job = _with_pod(job, task, varying_keys, context or {})
+    if job.deferrable and store is not None:
+        store.set(
+            _CONTAINERS_KEY, {name: getattr(job, name) for name in ("container_logs", "awaited_containers")}
+        )
+    return job
 
 
 def _with_pod(job: Job, task: Any, varying_keys: set[str], context: Mapping[str, Any]) -> Job:
