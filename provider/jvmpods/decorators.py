@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk.bases.decorator import DecoratedOperator, _TaskDecorator
 
-from jvmpods import kpo_names
-from jvmpods.operators import JvmOperator, check_partial, inherited_defaults
+from jvmpods.mapped import adopt
+from jvmpods.operators import JvmOperator, check_partial
 from jvmpods.pod_arguments import for_mapping, without_resources
 
 try:
@@ -59,12 +58,7 @@ class _JvmDecorator(_TaskDecorator[..., Any, _JvmDecoratedOperator]):
         output: Any = _TaskDecorator._expand(
             super().override(**for_mapping(self.kwargs)), expand_input, strict=strict
         )
-        task = output.operator
-        del task.partial_kwargs["resources"]
-        unused = inherited_defaults(task.dag, task.task_group) - {
-            *inspect.signature(self.function).parameters
-        }
-        kpo_names.warn_of_defaults(self.operator_class, unused)
+        del adopt(output.operator).partial_kwargs["resources"]
         return output
 
 

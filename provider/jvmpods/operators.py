@@ -8,9 +8,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk.definitions.mappedoperator import OperatorPartial
-
-from jvmpods import arguments, kpo_names, pod_arguments
+from jvmpods import arguments, kpo_names, mapped, pod_arguments
 from jvmpods.job import ClusterChoice, Job
 from jvmpods.masking import mask_secrets
 from jvmpods.rendering import RenderingOperator
@@ -152,13 +150,13 @@ class JvmOperator(RenderingOperator):
         self.warm_max_age = warm_max_age
         self.warm_preload = warm_preload
         self.class_archive = class_archive
-        defaults, mapped = kwargs.get("default_args") or {}, vars(self)["_BaseOperator__from_mapped"]
+        defaults, from_mapped = kwargs.get("default_args") or {}, vars(self)["_BaseOperator__from_mapped"]
         with naming(self.task_id):
             self.container_resources = pod_arguments.one_size(
-                resources, container_resources, defaults, mapped=mapped
+                resources, container_resources, defaults, mapped=from_mapped
             )
             # Airflow knows by its identity the XCom that a task is mapped over, which it must not render.
-            for name in () if mapped else _TEMPLATED:
+            for name in () if from_mapped else _TEMPLATED:
                 # So a cluster policy finds one form, and Airflow an XCom inside a Kubernetes object.
                 if (value := arguments.plain(given := getattr(self, name))) is not given and value != given:
                     setattr(self, name, value)
@@ -192,8 +190,7 @@ class JvmOperator(RenderingOperator):
         check_partial(cls, kwargs)
         made = super().partial(**pod_arguments.for_mapping(kwargs))
         del made.kwargs["resources"]
-        made.__class__ = _Partial
-        kpo_names.warn_of_defaults(cls, inherited_defaults(made.kwargs["dag"], made.kwargs["task_group"]))
+        made.__class__ = mapped.Partial
         return made
 
     def _job(self, context: Context | None) -> Job:
@@ -224,12 +221,7 @@ class JvmOperator(RenderingOperator):
         )
 
 
-class _Partial(OperatorPartial):
-    __slots__ = ()
-
-    def expand(self, **mapped_kwargs: Any) -> Any:
-        kpo_names.refuse(self.operator_class, self.kwargs["task_id"], mapped_kwargs)
-        return super().expand(**mapped_kwargs)
+mapped.add_attributes(JvmOperator)
 
 
 def check_partial(operator: type[JvmOperator], kwargs: Mapping[str, Any]) -> None:
@@ -240,10 +232,6 @@ def check_partial(operator: type[JvmOperator], kwargs: Mapping[str, Any]) -> Non
         given = pod_arguments.without_resources(kwargs)
         arguments.check(given)
         pod_arguments.check(given)
-
-
-def inherited_defaults(dag: Any, task_group: Any) -> set[str]:
-    return {name for parent in (dag, task_group) if parent is not None for name in parent.default_args or ()}
 
 
 @contextlib.contextmanager

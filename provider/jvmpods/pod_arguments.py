@@ -72,7 +72,10 @@ def without_resources(kwargs: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def for_mapping(kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """The caller drops `resources` again, so that a Dag's default applies when the task is unmapped."""
+    """`resources` is None, so that Airflow takes no default for its own argument.
+
+    The caller drops it again, so that a Dag's default applies when the task is unmapped.
+    """
     given = without_resources(kwargs)
     # Unlike a Dag's, the task's own defaults are gone by then.
     default = (given.get("default_args") or {}).get("resources")

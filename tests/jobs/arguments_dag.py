@@ -90,6 +90,10 @@ def sizes(dag):
     plain("policy", resources=SMALL).resources = BIG
     plain("policy-for-all", resources=BIG).resources = {"cpus": 2}
     partial("policy-mapped", resources=SMALL).expand(args=[[1]]).partial_kwargs["resources"] = BIG
+    partial("policy-mapped-attribute", resources=SMALL).expand(args=[[1]]).resources = BIG
+    partial("policy-mapped-for-all", resources=BIG).expand(args=[[1]]).resources = {"cpus": 2}
+    read = partial("unsized-read").expand(args=[[1]])
+    plain("unsized-as-read", resources=read.resources or {"limits": {}})
 
 
 def templates(dag):
@@ -115,9 +119,14 @@ def others(dag):
     plain("hours", **hours)
     partial("hours-mapped", **hours).expand(args=[[1]])
     jvm("hours-override").override(**hours).expand(n=[1])
-    changed = plain("changed", jvm_args=["-Da=1"])
-    changed.jvm_args = [*changed.jvm_args, "-Dteam={{ params.team }}"]
-    changed.warm_pods, changed.task_timeout, changed.fail_on_exit_code = 3, timedelta(minutes=1), 4
+    given = {"jvm_args": ["-Da=1"]}
+    for changed in (
+        plain("changed", **given),
+        partial("changed-mapped", **given).expand(args=[[1]]),
+        jvm("changed-decorated", **given).expand(n=[1]).operator,
+    ):
+        changed.jvm_args = [*changed.jvm_args, "-Dteam={{ params.team }}"]
+        changed.warm_pods, changed.task_timeout, changed.fail_on_exit_code = 3, timedelta(minutes=1), 4
     plain("changed-wrongly", skip_on_exit_code=4).fail_on_exit_code = 4
     plain("secret-flag", jvm_args=["-Xss1m", "-Dlogin=me:{{ params.password }}"], properties={"a": "b"})
     plain("secret-agent", jvm_args=["-javaagent:a.jar={{ params.password }}"])

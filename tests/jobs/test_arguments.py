@@ -102,10 +102,14 @@ def test_a_duration_may_be_a_timedelta(report, form):
     assert job["launch_timeout"] == job["detach_timeout"] == job["logging_interval"] == 7200
 
 
-def test_a_change_to_an_attribute_takes_effect_and_is_checked(report):
-    job = report["others"]["changed"]
+@pytest.mark.parametrize("form", ["changed", "changed-mapped", "changed-decorated"])
+def test_a_change_to_an_attribute_takes_effect(report, form):
+    job = report["others"][form]
     assert job["jvm_args"] == ["-Da=1", "-Dteam=sales"]
     assert (job["warm_pods"], job["task_timeout"], job["fail_on_exit_code"]) == (3, 60, [4])
+
+
+def test_each_argument_is_an_attribute_that_is_checked_again(report):
     assert "the code 4 is in both" in report["others"]["changed-wrongly"]["error"]
     assert report["no_attribute"] == []
 

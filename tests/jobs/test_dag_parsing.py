@@ -79,11 +79,14 @@ from jvmpods import JvmOperator
 with DAG("right"):
     first = JvmOperator(task_id="job", jar="a.jar", resources={"limits": {"memory": "1Gi"}}, warm_pods=1)
     mapped = JvmOperator.partial(task_id="mapped", jar="a.jar", resources={"limits": {"cpu": 1}})
-    mapped.expand(args=first.output)
+    try:
+        mapped.expand(args=first.output).args = []
+    except AttributeError as error:
+        expanded = str(error)
     JvmOperator(task_id="image", image="orders:1.4")
     JvmOperator(task_id="command", command=first.output, files={"sql": "/sql"}, file_contents=first.output)
     task.jvm(task_id="decorated", jar="a.jar", pod_template={"spec": {}})(lambda day: [day])(first.output)
-found = {"imported": sorted(set(sys.modules) - before)}
+found = {"imported": sorted(set(sys.modules) - before), "expanded": expanded}
 found["arguments"] = list(inspect.signature(JvmOperator.__init__).parameters)
 for source in json.load(sys.stdin):
     try:
@@ -118,6 +121,10 @@ def test_arguments_that_are_wrong_in_themselves_are_refused_and_not_quoted(parse
     }
     assert {given: error for given, error in errors.items() if WRONG[given] not in error} == {}
     assert "secret" not in str(errors.values())
+
+
+def test_a_policy_cannot_set_what_a_task_expands(parsed):
+    assert "mapped expands args" in parsed["expanded"]
 
 
 def test_a_dag_file_loads_neither_kubernetes_nor_the_launcher(parsed):
