@@ -98,7 +98,7 @@ def test_operations_lists_every_alert_and_label():
     assert rows(page("operations"), r"jvmpods\.dev/[\w-]+").keys() == labels
 
 
-@pytest.mark.parametrize("name", ["install", "chart-values", "managed-clusters"])
+@pytest.mark.parametrize("name", ["install", "chart-values", "managed-clusters", "spark"])
 def test_the_values_on_a_page_render(name):
     found = blocks(page(name), "jvmpods values")
     assert found

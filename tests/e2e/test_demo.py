@@ -129,4 +129,14 @@ def test_a_failed_run_is_an_error(log):
 def test_an_unknown_example_is_refused_with_the_choices(log):
     with Demo(log, "EXAMPLE=sales") as demo:
         assert demo.finish() != 0
-    assert "use sales_pipeline, java_etl, plain_jobs or probe" in demo.text
+    assert "use sales_pipeline, java_etl, plain_jobs, spark or probe" in demo.text
+
+
+def test_the_spark_example_runs_on_two_executors(log):
+    with Demo(log, "EXAMPLE=spark") as demo:
+        assert demo.finish() == 0, demo.text
+
+    totals = dict.fromkeys(regions := ("north", "south", "west"), 0)
+    for order in range(100_000):
+        totals[regions[order % 3]] += order % 100
+    assert f"Loaded: {totals}, from 2 executors" in demo.text

@@ -79,8 +79,10 @@ class SparkJob:
 
     def remove(self):
         self.site.airflow.close_workers()
-        for found in self.cluster.list("jvmtasks.jvmpods.dev", self.namespace):
-            self.cluster.delete("jvmtasks.jvmpods.dev", found["metadata"]["name"], self.namespace)
+        self.cluster.node.recover(self.namespace)
+        for kind in ("jvmtasks.jvmpods.dev", "jvmpools.jvmpods.dev"):
+            for found in self.cluster.list(kind, self.namespace):
+                self.cluster.delete(kind, found["metadata"]["name"], self.namespace)
         wait_for(lambda: not self.cluster.list("Pod", self.namespace), "an empty namespace", 90)
 
 

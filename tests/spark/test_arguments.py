@@ -14,9 +14,10 @@ from kubernetes import client
 from devenv.airflow.settings import environment
 from devenv.spark import spark_provider
 from jvmpods import SparkOperator
+from jvmpods.masking import mask_secrets
 from jvmpods.spark.executors import TEMPLATE_FILE
 from jvmpods_api.models import Purpose
-from jvmpods_api.pod.template import task_container
+from jvmpods_api.pod.template import task_container, with_task_container
 from jvmpods_api.reasons import LaunchError
 from jvmpods_coordinator.config.kwargs import Kwargs
 from jvmpods_coordinator.config.layering import DagBundle
@@ -53,9 +54,11 @@ def rendered(task, **context):
     return task._job({"ti": TI})
 
 
-def in_the_pod(job):
+def in_the_pod(job, **variables):
     """The options and the settings that `spark-submit` gets, and the words after those."""
-    words = expanded(JobInput(command=job.command, args=job.args), {"HOME": "/home"})
+    words = expanded(
+        JobInput(command=job.command, args=job.args, env=job.env), {"HOME": "/home", **variables}
+    )
     rest, options, conf = [*words.command[1:], *words.args], {}, {}
     while rest[0].startswith("--"):
         name = rest.pop(0)
@@ -146,11 +149,15 @@ def test_passwords_are_masked_in_each_form_but_the_names_of_secrets_are_no_passw
     conf = {
         "spark.hadoop.fs.s3a.secret.key": "hunter2$$a",
         "spark.kubernetes.executor.secrets.certs": "/etc/certs",
-        "spark.executorEnv.CERTS": "/etc/certs",
+        "spark.kubernetes.authenticate.executor.serviceAccountName": "spark",
+        "spark.hadoop.fs.gs.auth.service.account.json.keyfile": "/etc/certs/key.json",
+        "spark.executorEnv.GOOGLE_APPLICATION_CREDENTIALS": "/etc/certs/key.json",
     }
     job = rendered(make(conf=conf, jars="https://me:hunter3@repo/a.jar", env_vars={"API_KEY": "hunter4"}))
     assert "hunter" not in masker.redact(json.dumps([job.command, job.args, job.env, conf]))
     assert conf.items() <= in_the_pod(job)[1].items()
+    mask_secrets(job.command, job.args, job.env)  # As is done for any job.
+    assert masker.redact(innocent := "spark reads /etc/certs/key.json") == innocent
 
 
 def test_text_stays_text(make):
@@ -213,6 +220,23 @@ def test_only_a_driver_on_kubernetes_asks_for_rights(make, master, rights, reach
 def test_runs_that_differ_in_their_values_share_a_pool(make):
     keys = {request(make(conf={"spark.a": day}, application_args=[day])).recipe.key for day in "ab"}
     assert len(keys) == 1
+
+
+@pytest.mark.parametrize(
+    ("image", "own", "policy"),
+    [
+        ("spark:4", None, "IfNotPresent"),
+        ("host:5000/spark", None, "Always"),
+        ("spark:latest", None, "Always"),
+        (f"spark@sha256:{'0' * 64}", None, "IfNotPresent"),
+        ("spark:4", "Never", "Never"),
+    ],
+)
+def test_executors_get_the_drivers_image_and_pull_policy_from_any_layer(make, image, own, policy):
+    task, below = make(image=None), with_task_container(image=image, imagePullPolicy=own)
+    env = task_container(request(task, pod_template=below).recipe.template)["env"]
+    _, conf, _ = in_the_pod(task._job(None), **{entry["name"]: entry.get("value", "") for entry in env})
+    assert [conf[f"spark.kubernetes.container.image{end}"] for end in ("", ".pullPolicy")] == [image, policy]
 
 
 def test_an_executors_template_lies_over_the_defaults(make):
@@ -282,7 +306,7 @@ def test_each_argument_of_the_real_operator_means_the_same_or_is_refused_with_a_
     names, words = json.loads(done.stdout.splitlines()[-1])
 
     job = make(**HONOURED, master="yarn")._job(None)
-    (options, conf, rest), real = in_the_pod(job), in_the_pod(SimpleNamespace(command=words, args=[]))
+    (options, conf, rest), real = in_the_pod(job), in_the_pod(SimpleNamespace(command=words, args=[], env={}))
     assert (job.command[0], options, rest) == (words[0], real[0], real[2])
     assert real[1].items() <= conf.items()
     for name in {*names} - {"self", "kwargs", *HONOURED, *TESTED_ELSEWHERE}:

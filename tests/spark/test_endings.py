@@ -28,7 +28,7 @@ def test_a_job_that_loses_an_executor_and_throws_is_explained_and_its_kept_pod_h
 
 
 def test_a_try_waits_for_the_executors_of_a_killed_driver_and_a_clear_leaves_none(job, cluster):
-    first = job.define().start_to_the_gate(**FIRST)
+    first = job.define(warm_pods=1).start_to_the_gate(**FIRST)
     (old,) = (pod["metadata"]["name"] for pod in job.executors())
     # Frozen, so that it does not end by itself on losing its driver.
     cluster.node.lose(job.namespace, old)
@@ -36,10 +36,10 @@ def test_a_try_waits_for_the_executors_of_a_killed_driver_and_a_clear_leaves_non
     assert_state(first, "up_for_retry")
 
     second = job.start(**FIRST, try_number=2)
-    second.wait_for_log(old)
+    second.wait_for_log("Waiting for the Spark executors of another try")
     assert "Running in Pod" not in second.text()
     cluster.node.recover(job.namespace, old)
-    second.wait_for_log("Running in Pod", PATIENCE)
+    assert "warm start" in second.wait_for_log("Running in Pod", PATIENCE)["event"]
     assert cluster.get("Pod", old, job.namespace) is None
 
     second.wait_for_log("at the gate", PATIENCE)

@@ -68,7 +68,9 @@ _OWN_KEYS_ON_KUBERNETES = {
 }
 _DEPLOY_MODE = "spark.submit.deployMode"
 _MASTER = re.compile(r"local(\[(\d+|\*)(,\s*\d+)?\]|-cluster\[.+\])?|yarn|(k8s|spark|mesos)://\S+")
-_NAMES_A_SECRET = re.compile(r"spark\.kubernetes\..*\.(secrets\..+|secretKeyRef\..+|pullSecrets)")
+_HOLDS_A_NAME = re.compile(
+    r"spark\.kubernetes\..*\.(secrets\..+|secretKeyRef\..+|pullSecrets|serviceAccountName)|(?i:.*(key|token|secret)[._]?(file|path))"
+)
 
 
 def refuse(kwargs: Mapping[str, Any]) -> None:
@@ -80,8 +82,9 @@ def on_kubernetes(master: str | None) -> bool:
     return not master or master.startswith("k8s://")
 
 
-def names_a_secret(key: object) -> bool:
-    return bool(_NAMES_A_SECRET.fullmatch(str(key)))
+def holds_a_name(key: object) -> bool:
+    """Whether that key of `conf` names a Secret, an account or a file. Airflow may take it for secret."""
+    return bool(_HOLDS_A_NAME.fullmatch(str(key)))
 
 
 def entries(given: Any) -> list[str]:

@@ -130,8 +130,7 @@ class SparkOperator(JvmOperator):
     def _mask(self, name: str, value: Any) -> None:
         super()._mask(name, value)
         if name == "conf" and isinstance(value, Mapping):
-            # Spark's settings of a pod may name a Secret, but hold none.
-            mask_secrets({key: text for key, text in value.items() if not arguments.names_a_secret(key)})
+            mask_secrets(*({"" if arguments.holds_a_name(key) else key: value[key]} for key in value))
         elif name in (*arguments.PATHS, "repositories"):
             remote.mask(arguments.entries(value))
         elif name == "executor_pod_template":

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from jvmpods.arguments import as_text
-from jvmpods.spark.arguments import names_a_secret, on_kubernetes
+from jvmpods.spark.arguments import on_kubernetes
 from jvmpods_api.pod.build import literal
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.airflow.masker import AirflowMasker
@@ -25,7 +25,7 @@ def guard_secrets(given: Mapping[str, Any]) -> None:
     masker.add(map(literal, masker.known()))
     conf = {"name": given["name"] or "", **(given["conf"] or {})}
     for key, value in conf.items() if on_kubernetes(given["master"]) else ():
-        copied = (key == "name" or key.startswith(_IN_EXECUTORS_PODS)) and not names_a_secret(key)
+        copied = key == "name" or key.startswith(_IN_EXECUTORS_PODS)
         if copied and masker.redact(as_text(value)) != as_text(value):
             raise LaunchError(
                 Reason.INVALID_CONFIG,

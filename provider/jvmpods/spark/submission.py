@@ -6,13 +6,14 @@ What only the pod knows, such as its IP, stands in the command as `$(NAME)`, whi
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 from jvmpods.arguments import as_text
 from jvmpods.job import Job
-from jvmpods.spark.arguments import LISTS, entries, on_kubernetes
+from jvmpods.spark.arguments import LISTS, entries, holds_a_name, on_kubernetes
 from jvmpods.spark.executors import TEMPLATE_FILE, executor_template
 from jvmpods.spark.memory import driver_heap, driver_resources
 from jvmpods.spark.paths import place_paths
@@ -51,6 +52,7 @@ _ON_KUBERNETES = {
     "spark.kubernetes.namespace": "$(JVMPODS_POD_NAMESPACE)",
     "spark.kubernetes.driver.pod.name": "$(JVMPODS_POD_NAME)",
     "spark.kubernetes.container.image": "$(JVMPODS_POD_IMAGE)",
+    "spark.kubernetes.container.image.pullPolicy": "$(JVMPODS_POD_PULL_POLICY)",
     "spark.kubernetes.executor.podTemplateFile": TEMPLATE_FILE,
     # Otherwise any pod that reaches the driver could pass for an executor, and be handed all of `conf`.
     "spark.authenticate": "true",
@@ -82,12 +84,14 @@ def submitting(
         own_conf[_PULL_SECRETS] = f"$({names.PULL_SECRETS_VARIABLE}),{own_conf.get(_PULL_SECRETS, '')}"
     if given["packages"] or "spark.jars.packages" in own_conf:
         conf["spark.jars.ivy"] = "/tmp/ivy"  # The image's user has no home.
-    variables = {key: f"JVMPODS_SPARK_{index}" for index, key in enumerate(of_this_try)}
-    conf |= {key: f"$({name})" for key, name in variables.items()} | own_conf
+    # After its key, an account such as `spark` would be masked wherever the log has that word.
+    named = {key: value for key, value in own_conf.items() if holds_a_name(key)}
+    variables = {key: f"JVMPODS_SPARK_{index}" for index, key in enumerate((*named, *of_this_try))}
+    conf |= own_conf | {key: f"$({name})" for key, name in variables.items()}
     options = {**given, **paths, "driver_memory": (heap := driver_heap(given)) and f"{heap}m"}
     if not (given["name"] or "spark.app.name" in conf):
         options["name"] = job.task_id
-    env = _escaped(job.env) | _escaped(given["env_vars"])
+    env = _escaped(job.env) | _escaped(given["env_vars"]) | {variables[key]: named[key] for key in named}
     return job._replace(
         command=[
             literal(given["spark_binary"] or "spark-submit"),
@@ -110,7 +114,7 @@ def submitting(
         pod_kwargs={**job.pod_kwargs, "files": sent or None},
         final_kwargs=partial(_driver_pod, given, job.pod_kwargs),
         expands_variables=True,
-        try_env={name: of_this_try[key] for key, name in variables.items()},
+        try_env={variables[key]: value for key, value in of_this_try.items()},
         spark_driver=is_driver,
     )
 
@@ -130,8 +134,11 @@ def _options(given: Mapping[str, Any]) -> list[str]:
 def _driver_pod(given: Mapping[str, Any], own_kwargs: Mapping[str, Any], template: Mapping[str, Any]) -> Json:
     container = task_container(dict(template))
     env = [{"name": name, "valueFrom": {"fieldRef": {"fieldPath": at}}} for name, at in _POD_FIELDS.items()]
+    # Kubernetes' default, whereas Spark's would leave executors with an older `latest` than their driver.
+    moves = re.fullmatch(r"(.*/)?[^/:@]+(:latest)?", container["image"])
+    policy = container.get("imagePullPolicy") or ("Always" if moves else "IfNotPresent")
     return {
         "pod_template": with_task_container(env=env),
-        "env": {"JVMPODS_POD_IMAGE": container["image"]},
+        "env": {"JVMPODS_POD_IMAGE": container["image"], "JVMPODS_POD_PULL_POLICY": policy},
         "resources": driver_resources(given, container, dict(own_kwargs)),
     }
