@@ -9,6 +9,7 @@ PATIENCE = 280
 """Three JVMs of Spark's start slowly on a busy machine."""
 QUICK = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 FIRST = {"retries_left": True, "max_tries": 5}
+NO_NODE = {"spark.kubernetes.node.selector.pool": "absent"}
 _CONF = {
     "spark.executor.extraJavaOptions": QUICK,
     "spark.kubernetes.executor.request.cores": "100m",

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from tests.spark.jobs import FIRST, PATIENCE, assert_state
+from tests.spark.jobs import FIRST, NO_NODE, PATIENCE, assert_state
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -49,15 +49,15 @@ def test_a_try_waits_for_the_executors_of_a_killed_driver_and_a_clear_leaves_non
 
 
 @pytest.mark.parametrize(
-    ("arguments", "reason"),
+    ("conf", "reason"),
     [
-        ({"executor_memory": "900g"}, "Unschedulable: "),
-        ({"conf": {"spark.kubernetes.executor.container.image": "absent:1"}}, "ImageUnavailable: "),
+        (NO_NODE, "Unschedulable: "),
+        ({"spark.kubernetes.executor.container.image": "absent:1"}, "ImageUnavailable: "),
     ],
     ids=["unschedulable", "no image"],
 )
-def test_an_executor_that_cannot_start_is_explained_and_goes_at_the_timeout(job, arguments, reason):
-    task = job.define(**arguments, execution_timeout=datetime.timedelta(hours=1)).start()
+def test_an_executor_that_cannot_start_is_explained_and_goes_at_the_timeout(job, conf, reason):
+    task = job.define(conf=conf, execution_timeout=datetime.timedelta(hours=1)).start()
     line = task.wait_for_log(reason, PATIENCE)["event"]
     assert any(pod["metadata"]["name"] in line for pod in job.executors())
 

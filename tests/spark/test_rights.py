@@ -3,7 +3,7 @@
 import pytest
 
 from devenv.waiting import wait_for
-from tests.spark.jobs import PATIENCE, assert_state
+from tests.spark.jobs import NO_NODE, PATIENCE, assert_state
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 VERBS = ["get", "list", "watch", "create", "delete", "deletecollection"]
@@ -40,7 +40,7 @@ def test_the_driver_fails_if_it_cannot_read_pods(job, refusal, verb):
 
 @pytest.mark.parametrize("verb", ["list", "create"])
 def test_spark_reports_an_error_if_it_cannot_make_or_count_executors(job, refusal, verb):
-    job.define(conf={"spark.kubernetes.executor.apiPollingInterval": "1s"}, executor_memory="900g")
+    job.define(conf={"spark.kubernetes.executor.apiPollingInterval": "1s", **NO_NODE})
     refusal(verb)
     assert bool(job.executors()) == (verb == "list")
 
@@ -52,6 +52,6 @@ def test_a_dead_executor_stays_without_delete(job, refusal):
 
 
 def test_executors_outlast_their_context_without_deletecollection(job, refusal):
-    job.define("stop", executor_memory="900g", conf=NO_WAIT).open_gate()
+    job.define("stop", conf={**NO_WAIT, **NO_NODE}).open_gate()
     refusal("deletecollection").wait_for_log("stopped")
     assert job.executors()
