@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from jvmpods import exceptions
 from jvmpods_api.reasons import Diagnosis, LaunchError, Reason
@@ -18,7 +18,7 @@ _OF_THE_JOB = (
 )
 _OF_MEMORY = (Reason.HEAP_EXHAUSTED, Reason.OOM_KILLED)
 _OF_A_LOSS = (Reason.POD_LOST, Reason.SIDECAR_LOST, Reason.LINK_LOST, Reason.ABANDONED)
-_FOR_ROOM = (Reason.QUOTA_FULL, Reason.UNSCHEDULABLE)
+_FOR_ROOM = {Reason.QUOTA_FULL, Reason.UNSCHEDULABLE}
 
 
 # Airflow forgoes a retry by an exception's class, and its page shows that class's name.
@@ -35,7 +35,7 @@ def exception_for(
     *,
     exit_code: int | None = None,
     final: bool = False,
-    waited_for: Reason | None = None,
+    waited_for: Collection[Reason] = (),
 ) -> exceptions.JobError:
     """`final` forgoes the retry of a job's own failure."""
     reason, message, retried = diagnosis.reason, str(diagnosis), diagnosis.retryable and not final
@@ -47,7 +47,7 @@ def exception_for(
         kind = exceptions.OutOfMemory
     elif reason in _OF_A_LOSS:
         kind = exceptions.PodLost
-    elif reason is Reason.LAUNCH_TIMEOUT and waited_for in _FOR_ROOM:
+    elif reason is Reason.LAUNCH_TIMEOUT and not _FOR_ROOM.isdisjoint(waited_for):
         kind = exceptions.NoCapacity
     return kind(message, reason=reason.value)
 
@@ -57,7 +57,7 @@ def as_task_failure() -> Iterator[None]:
     try:
         yield
     except LaunchError as error:
-        waited_for = error.waited_for if isinstance(error, NotReady) else None
+        waited_for = error.waited_for if isinstance(error, NotReady) else ()
         raise exception_for(error.diagnosis, waited_for=waited_for) from None
 
 

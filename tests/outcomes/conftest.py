@@ -25,7 +25,7 @@ def rescheduling(*exceptions):
     return ExceptionRetryPolicy([RetryRule(list(exceptions), **options)])
 
 with DAG("jobs", default_args={{"on_failure_callback": caught, "on_retry_callback": caught}}):
-    jvmpods.JvmOperator(task_id={task_id!r}, {arguments})
+    jvmpods.{operator}(task_id={task_id!r}, {arguments})
 """
 _numbers = itertools.count()
 
@@ -40,12 +40,12 @@ def steps_jar(tmp_path_factory):
 def job(site, steps_jar):
     """Return what starts a job of those steps. Its callbacks push what they have caught as an XCom."""
 
-    def start(*steps, more="", task_id=None, **options):
+    def start(*steps, more="", task_id=None, operator="JvmOperator", **options):
         number = next(_numbers)
         task_id = task_id or (options["ti"].key.task_id if "ti" in options else f"outcome_{number}")
         arguments = f"jar='steps.jar', args={json.dumps(steps)}, {more}" if steps else more
         (file := steps_jar.with_name(f"dag_{number}.py")).write_text(
-            DAG.format(task_id=task_id, arguments=arguments)
+            DAG.format(operator=operator, task_id=task_id, arguments=arguments)
         )
         where = {"bundle": file.parent, "dag_rel_path": file.name, "queue": "default"}
         return site.start(None, dag_id="jobs", task_id=task_id, **where, **options)

@@ -1,4 +1,4 @@
-"""A job's outcome when its try is deferred, joined, or rescheduled by a retry policy."""
+"""A job's outcome when its try is deferred, joined or rescheduled, and under another operator."""
 
 import os
 import secrets
@@ -105,3 +105,17 @@ def test_a_rescheduled_try_gets_more_memory(job):
         resources={'limits': {'memory': '200Mi'}}"""
     second = again(job, job("allocate", more=more), "x", more=more).wait()
     assert "gets 400Mi instead of 200Mi" in second.text(), second.describe()
+
+
+def test_a_task_of_kubernetes_pod_operator_ends_in_the_same_way(site, job):
+    script = "echo 7 > /airflow/xcom/return.json; exit 4"
+    more = f"""image={site.cluster.java_image()!r}, cmds=['sh', '-c', {script!r}], do_xcom_push=True,
+        fail_on_exit_code=4, {WITH_OUTPUTS}"""
+    task = job(more=more, operator="JvmPodOperator", retries_left=True).wait()
+    assert (task.state, task.xcoms.get("caught")) == ("failed", ["JobFailed", "JvmExited", 4]), (
+        task.describe()
+    )
+    assert task.xcoms["return_value"] == 7
+    assert f"https://logs.example/{task.xcoms['pod_name']}" in task.xcoms.values()
+    (detail,) = task.wait_for_log("Task failed")["error_detail"]
+    assert [frame for frame in detail["frames"] if "/airflow/" not in frame["filename"]] == []

@@ -15,16 +15,17 @@ from opentelemetry import trace
 import jvmpods
 from jvmpods import JvmOperator
 from jvmpods.announcement import describe_command
-from jvmpods.failures import exception_for
+from jvmpods.failures import as_task_failure, exception_for
 from jvmpods.links import check_links
 from jvmpods.outlets import add_to_outlets
 from jvmpods.tracing import with_trace
+from jvmpods_api.models import Phase, TaskStatus
 from jvmpods_api.reasons import Diagnosis, LaunchError, Reason
 from jvmpods_coordinator.airflow.masker import AirflowMasker
+from jvmpods_coordinator.launch import wait
 from jvmpods_coordinator.launch.job_input import JobInput
 from jvmpods_link.proxy.values import ExitReport
-from jvmpods_link.sidecar import command
-from jvmpods_link.sidecar.shipped import Shipped
+from jvmpods_link.sidecar.trace_extension import trace_variables
 
 KINDS = (jvmpods.JobFailed, jvmpods.OutOfMemory, jvmpods.PodLost, jvmpods.NoCapacity, jvmpods.LaunchFailed)
 LINKS = {"Logs": "https://logs.example/{namespace}/{pod}"}
@@ -49,7 +50,7 @@ def test_each_reason_is_caught_by_one_rule_and_keeps_its_retries():
     ],
 )
 def test_only_a_wait_for_room_that_has_run_out_is_a_lack_of_capacity(reason, waited_for, kind):
-    assert isinstance(exception_for(Diagnosis(reason, ""), waited_for=waited_for), kind)
+    assert isinstance(exception_for(Diagnosis(reason, ""), waited_for=[waited_for]), kind)
 
 
 @pytest.mark.parametrize(
@@ -93,12 +94,19 @@ def test_every_form_of_task_has_its_buttons_beside_those_of_a_subclass():
         Ours.partial(task_id="mapped", jar="a.jar", links=LINKS).expand(args=[[]])
         task.jvm(task_id="decorated", jar="a.jar", links=LINKS)(lambda number: []).expand(number=[1])
         JvmOperator(task_id="assigned", jar="a.jar", links=LINKS).operator_extra_links += (Runbook(),)
+        jvmpods.JvmPodOperator(task_id="pod", image="a", links=LINKS)
+        jvmpods.SparkOperator(task_id="spark", image="a", application="a.py", links=LINKS)
     buttons = {
         each.task_id: sorted(OperatorSerialization._serialize_node(each)["_operator_extra_links"])
         for each in dag.tasks
     }
     both = ["Logs", "Runbook"]
-    assert buttons == {"plain": both, "mapped": both, "assigned": both, "decorated": ["Logs"]}
+    assert buttons == {
+        "plain": both,
+        "mapped": both,
+        "assigned": both,
+        **{name: ["Logs"] for name in ("decorated", "pod", "spark")},
+    }
 
 
 def added(content, outlets=(Asset("orders"), Asset("s3://lake/days"), AssetAlias("daily"))):  # noqa: B008
@@ -159,18 +167,26 @@ def test_a_trace_that_is_not_sampled_leaves_the_jobs_own_tracing_alone():
     assert found == [given, given._replace(properties={"airflow.ctx.traceparent": f"00-{1:032}-{2:016}-01"})]
 
 
-@pytest.mark.parametrize(
-    ("container", "extensions"),
-    [
-        ({"OTEL_JAVAAGENT_EXTENSIONS": "/own.jar"}, "/own.jar,/run/preload.jar"),
-        ({"OTEL_JAVAAGENT_CONFIGURATION_FILE": "/otel.properties"}, None),
-        ({"JAVA_OPTS": "-Dotel.javaagent.configuration-file=/otel.properties"}, None),
-    ],
-)
-def test_a_command_keeps_its_own_extensions_of_the_agent(container, extensions):
-    recipe = command.Recipe([], "java", "", [], None, True, 0, "/run")
-    given = command.JobInput(command=["run"], env={"TRACEPARENT": "00"})
-    assert (
-        Shipped.of(recipe, container, given, hardened=False).env.get("OTEL_JAVAAGENT_EXTENSIONS")
-        == extensions
+def test_a_command_keeps_its_own_settings_of_the_agent(tmp_path):
+    extended = trace_variables(str(tmp_path), {"OTEL_JAVAAGENT_EXTENSIONS": "/own.jar"})
+    assert extended == {"OTEL_JAVAAGENT_EXTENSIONS": f"/own.jar,{tmp_path}/preload.jar"}
+    assert trace_variables(str(tmp_path), {"OTEL_JAVAAGENT_CONFIGURATION_FILE": "/own.properties"}) == {}
+
+
+def test_a_quota_that_has_left_too_little_time_for_the_start_is_a_lack_of_capacity(monkeypatch):
+    """The JvmTask is a double, whose status changes with a clock that each read moves on."""
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(wait, "time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    def read(timeout):
+        clock.now += 10
+        reason = Reason.QUOTA_FULL if clock.now < 280 else Reason.POD_STARTING
+        jvm_task.status = TaskStatus(phase=Phase.PENDING, reason=reason)
+        return jvm_task.status
+
+    monkeypatch.setattr(
+        wait.Poller, "wait", lambda self, timeout: setattr(clock, "now", clock.now + timeout + 0.01)
     )
+    jvm_task = SimpleNamespace(create=lambda *_: None, read=read, status=TaskStatus())
+    with pytest.raises(jvmpods.NoCapacity, match="waiting for: PodStarting"), as_task_failure():
+        wait.Launch(jvm_task, None, wait.LaunchDeadline(300), lambda diagnosis: None).wait()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import random
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from jvmpods_api.kube.errors import ApiError
@@ -41,12 +42,17 @@ class NotReady(LaunchError):
     """A launch that failed, with how far it got."""
 
     def __init__(
-        self, diagnosis: Diagnosis, task: JvmTask, relay_problem: str | None, waited_for: Reason | None = None
+        self,
+        diagnosis: Diagnosis,
+        task: JvmTask,
+        relay_problem: str | None,
+        waited_for: Collection[Reason] = (),
     ) -> None:
         super().__init__(diagnosis.reason, diagnosis.message)
         self.task = task
         self.relay_problem = relay_problem
         self.waited_for = waited_for
+        """The reasons of its last wait and of its longest, which may have left the last no time."""
 
 
 class Launch:
@@ -64,6 +70,8 @@ class Launch:
         self._report = report
         self._reported: set[Diagnosis] = set()
         self._waiting_for: Diagnosis | None = None
+        self._waits: defaultdict[Reason, float] = defaultdict(float)
+        self._counted_at = self.began
         self._pods_lost = 0
         self._poller = Poller()
         self._connection: RelayConnection | None = None
@@ -77,8 +85,7 @@ class Launch:
             self._create()
             self._follow()
         except LaunchError as error:
-            waited_for = self._waiting_for.reason if self._waiting_for else None
-            raise NotReady(error.diagnosis, self._task, self._relay_problem(), waited_for) from None
+            raise NotReady(error.diagnosis, self._task, self._relay_problem(), self._main_waits()) from None
         finally:
             if self._connection:
                 self._connection.close()
@@ -195,10 +202,22 @@ class Launch:
     def _report_or_raise(self, diagnosis: Diagnosis) -> None:
         if diagnosis.final:
             raise LaunchError(diagnosis.reason, diagnosis.message)
+        self._count_wait()
         self._waiting_for = diagnosis
         if diagnosis not in self._reported:
             self._reported.add(diagnosis)
             self._report(diagnosis)
+
+    def _count_wait(self) -> None:
+        since, self._counted_at = self._counted_at, time.monotonic()
+        if self._waiting_for:
+            self._waits[self._waiting_for.reason] += self._counted_at - since
+
+    def _main_waits(self) -> set[Reason]:
+        self._count_wait()
+        if self._waiting_for is None:
+            return set()
+        return {self._waiting_for.reason, max(self._waits, key=self._waits.__getitem__)}
 
     def _waits_for(self, reason: Reason) -> bool:
         return self._waiting_for is not None and self._waiting_for.reason is reason

@@ -14,6 +14,7 @@ from jvmpods_link.sidecar.container import Container
 from jvmpods_link.sidecar.launch_words import awkward_names
 from jvmpods_link.sidecar.program import CannotStart, find_program
 from jvmpods_link.sidecar.shipped import TOOL_OPTIONS, Shipped
+from jvmpods_link.sidecar.trace_extension import trace_variables
 
 _LONGEST_VARIABLE = 128 * 1024 - len(TOOL_OPTIONS) - 2
 _BYTES_OF_JAVA_8, _OPTIONS_OF_JAVA_8 = 1023, 64
@@ -37,6 +38,8 @@ class CommandRun(NamedTuple):
 async def prepare_command(
     container: Container, recipe: Recipe, own_env: Mapping[str, str], job: JobInput, *, hardened: bool
 ) -> CommandRun:
+    if "TRACEPARENT" in job.env:
+        job = job._replace(env={**job.env, **trace_variables(recipe.run_dir, {**own_env, **job.env})})
     shipped = Shipped.of(recipe, own_env, job, hardened=hardened)
     path = await find_program(container, shipped.argv, shipped.env)
     if is_java := os.path.basename(path) == "java":

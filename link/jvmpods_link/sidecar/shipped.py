@@ -6,7 +6,6 @@ see, so it gets only what every Java accepts, through JAVA_TOOL_OPTIONS: no agen
 
 from __future__ import annotations
 
-import re
 import shlex
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -26,8 +25,6 @@ from jvmpods_link.sidecar.command import (
 
 TOOL_OPTIONS = "JAVA_TOOL_OPTIONS"
 
-_EXTENSIONS = "OTEL_JAVAAGENT_EXTENSIONS"
-_AGENTS_FILE = re.compile(r"otel.javaagent.configuration.file", re.IGNORECASE)
 _BEATEN_BY_A_SHARE = ("-XX:MaxRAM=", "-XX:MaxRAMFraction=", "-XX:Flags=")
 """Unlike -Xmx or a later percentage, these would lose to our percentage wherever they stand."""
 _TAKE_A_VALUE = (
@@ -52,8 +49,6 @@ class Shipped(NamedTuple):
         if hardened and env.get("HOME", "") in ("", "/"):
             env["HOME"] = "/tmp"
         argv, env = [*recipe.wrapper, *job.command, *job.args], {**env, **job.env}
-        if "TRACEPARENT" in job.env:
-            env |= _trace_extension(recipe.run_dir, env, [*argv, *recipe.jvm_args, *job.properties])
         own = recipe.jvm_args[recipe.jvm_args[:1] == [container.get(DEFAULT_HEAP_VARIABLE)] :]
         beaten = any(flag in text for text in (*argv, *env.values()) for flag in _BEATEN_BY_A_SHARE)
         by_default = len(with_default_heap(recipe, container, env)) > len(own) and not beaten
@@ -94,10 +89,3 @@ class Shipped(NamedTuple):
         """Of a command that is `java`. The arguments of its `main` are among them."""
         given = [*jvm_options.in_variables(self.env), *self.flags, *self.argv[1:]]
         return list(jvm_options.expand(given, facts.option_files))
-
-
-def _trace_extension(run_dir: str, env: Mapping[str, str], words: list[str]) -> dict[str, str]:
-    """Only OpenTelemetry's agent reads this variable, wherever a script has it start."""
-    if _EXTENSIONS not in env and any(map(_AGENTS_FILE.search, (*words, *env, *env.values()))):
-        return {}  # It would replace any extensions that the agent's own file names.
-    return {_EXTENSIONS: ",".join(filter(None, [env.get(_EXTENSIONS), f"{run_dir}/{AGENT_JAR}"]))}
