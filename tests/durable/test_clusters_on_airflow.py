@@ -11,6 +11,7 @@ from devenv.airflow.venvs import airflow_venv
 from devenv.pipelines import belonging_to
 from devenv.processes import Process
 from devenv.site import COORDINATOR, QUICK_JVM
+from devenv.tools import ROOT
 from devenv.waiting import wait_for
 from tests.durable.test_clusters import extra_for, token_of, without_rights
 from tests.durable.test_on_celery import wait_for_log
@@ -71,7 +72,7 @@ def airflow(running, module_release):
 @pytest.fixture
 def triggerer(running, python):
     command = [python, "-m", "airflow", "triggerer", "--skip-serve-logs"]
-    return lambda: Process(command, log=running.folder / "triggerer.log", env=running.env, cwd=running.folder)
+    return lambda: Process(command, log=running.folder / "triggerer.log", env=running.env, cwd=ROOT)
 
 
 def define(airflow, release, kubeconfig=None):
