@@ -6,7 +6,19 @@ import pytest
 
 from devenv.cli import jvmpods
 
-CHECKS = ["kwargs", "routing", "airflow", "crds", "rights", "operator", "relay", "sidecar", "jars", "probe"]
+CHECKS = [
+    "kwargs",
+    "routing",
+    "airflow",
+    "crds",
+    "rights",
+    "spark",
+    "operator",
+    "relay",
+    "sidecar",
+    "jars",
+    "probe",
+]
 
 
 def doctor(tmp_path, *arguments, **options):

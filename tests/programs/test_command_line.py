@@ -53,11 +53,11 @@ def test_each_command_works_on_the_pod_that_the_task_then_gets(new_site, dags, k
     assert (task.events("task.stdout"), start_record(task)["start"]) == (["ran"], "warm"), task.describe()
 
 
-def test_a_mapped_task_is_rendered_unless_it_expands_its_jar(dags):
+def test_a_mapped_task_is_rendered_with_the_first_of_what_it_expands(dags):
     partial, kwargs = "JvmOperator.partial(task_id='job', image='java:21')", {"image": "java:17"}
     pod = run("render", dags, f"{partial}.expand(command=[['a'], ['b']])", kwargs)
     assert rendered.task(pod)["image"] == "java:21"
-    assert "expands jar" in run("render", dags, f"{partial}.expand(jar=['a.jar'])", kwargs)["error"]
+    assert "a.jar" in run("render", dags, f"{partial}.expand(jar=['a.jar', 'dist/app.jar'])", kwargs)["error"]
 
 
 def test_render_shows_no_made_up_pod_for_a_jar_that_cannot_be_fetched(dags):

@@ -8,6 +8,7 @@ import sys
 import click
 
 from jvmpods_api import __version__
+from jvmpods_coordinator.cli.check import check
 from jvmpods_coordinator.cli.doctor import doctor
 from jvmpods_coordinator.cli.dump import dump
 from jvmpods_coordinator.cli.render import render
@@ -16,7 +17,8 @@ from jvmpods_coordinator.cli.warm import warm
 
 
 @click.group(
-    commands=[doctor, dump, render, status, warm], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[check, doctor, dump, render, status, warm],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="jvmpods")
 def main() -> None:

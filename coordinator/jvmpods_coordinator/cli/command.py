@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
+import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import yaml
 
 from jvmpods_api.reasons import LaunchError
 
@@ -79,7 +81,7 @@ def task_options(*, ids_required: bool = False) -> Decorator:
         click.option(
             "--dag-file",
             type=click.Path(exists=True, dir_okay=False, path_type=Path),
-            help="For a JvmOperator: the file of its Dag, which is imported.",
+            help="For a task of our operators: the file of its Dag, which is imported.",
         ),
         click.option("--jar", help="For a native Dag: its JAR, as a path within the bundle."),
     )
@@ -93,6 +95,24 @@ def table(rows: Sequence[Sequence[object]]) -> str:
     cells = [["-" if cell is None else " ".join(str(cell).split()) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def as_yaml(data: Any) -> str:
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120).rstrip()
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        # Kubernetes reads `y` as a boolean and `1e3` as a number, where PyYAML would see no need for quotes.
+        doubtful = data.lower() in ("y", "n") or re.fullmatch(r"[-+.]*\d[\w.+-]*", data)
+        style = "|" if "\n" in data else "'" if doubtful else None
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
 
 
 def _options(*options: Decorator) -> Decorator:

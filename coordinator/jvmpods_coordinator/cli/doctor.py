@@ -12,6 +12,7 @@ from jvmpods_api.kube.errors import ApiError
 from jvmpods_api.models import API_VERSION, GROUP, JobKind, Purpose
 from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.airflow import version
+from jvmpods_coordinator.airflow.unknowns import UNKNOWN
 from jvmpods_coordinator.cli import source
 from jvmpods_coordinator.cli.command import Result, command, task_options
 from jvmpods_coordinator.cli.dry_run import DryRun, NoBundle
@@ -19,15 +20,21 @@ from jvmpods_coordinator.cli.sidecar_login import check_login
 from jvmpods_coordinator.config.layering import read_layers
 from jvmpods_coordinator.config.templates import templates_of
 from jvmpods_coordinator.jars.describe import combined_fingerprint
-from jvmpods_coordinator.launch.client import client_for
 from jvmpods_coordinator.launch.wait import LaunchDeadline, NotReady
 
 _PING_TIMEOUT = 15.0
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+_SPARK_BINDING = "/apis/rbac.authorization.k8s.io/v1/namespaces/{}/rolebindings/jvmpods-spark"
+_ENFORCED_LEVEL = "pod-security.kubernetes.io/enforce"
 
 
 class _Skip(Exception):
     pass
+
+
+def _skip_if_unknown(needed: object) -> None:
+    if UNKNOWN in str(needed):
+        raise _Skip("Only a run can tell a name that its pod needs.")
 
 
 @command()
@@ -60,6 +67,7 @@ class _Doctor:
             ("airflow", self._airflow, ("kwargs",)),
             ("crds", self._crds, ("kwargs",)),
             ("rights", self._rights, ("crds",)),
+            ("spark", self._spark, ("rights",)),
             ("operator", self._operator, ("rights",)),
             ("relay", self._relay, ("operator",)),
             ("sidecar", self._sidecar, ("relay",)),
@@ -77,7 +85,7 @@ class _Doctor:
             except _Skip as skip:
                 status, message = "skipped", str(skip)
             except LaunchError as failure:
-                status, message = "failed", str(failure)
+                status, message = "skipped" if UNKNOWN in str(failure) else "failed", str(failure)
             except ApiError as error:
                 status, message = "failed", f"{error.message}. Check `kubeconfig` and the network."
             else:
@@ -90,6 +98,8 @@ class _Doctor:
         self._dry_run = self._load()
         self._source = self._dry_run.source
         self._ping = self._dry_run.request_without_jars(Purpose.PING, self._warnings.append)
+        if unknown := " and ".join(self._dry_run.unknown):
+            self._warnings.append(f"Only a run can tell {unknown}, so that part is not checked.")
         self._said = set(self._warnings)
         for layer in read_layers(self._source.kwargs):
             for override in layer.overrides:
@@ -99,7 +109,7 @@ class _Doctor:
     def _routing(self) -> str:
         key, queues = self._source.key, self._source.queues
         if self._dry_run.job:
-            raise _Skip("A JvmOperator runs on any queue.")
+            raise _Skip("A task of our operators runs on any queue.")
         if key is None:
             raise _Skip("The kwargs are from a file, not from Airflow's configuration.")
         if not queues:
@@ -113,8 +123,8 @@ class _Doctor:
         if not self._dry_run.job:
             version.require_coordinators()
         found = version.installed_version()
-        if version.airflow_series() > version.NEWEST_TESTED:
-            self._warnings.append(f"Airflow is {found}, and jvmpods {__version__} is tested up to 3.4.")
+        if warning := version.untested(found):
+            self._warnings.append(warning)
         from jvmpods_coordinator.airflow.compat import conf
 
         settings = self._ping.settings
@@ -130,7 +140,9 @@ class _Doctor:
         return f"Airflow is {found}, which runs {version.abilities()}. Its timeouts suit the kwargs."
 
     def _crds(self) -> str:
-        self._client = client_for(self._source.kwargs)
+        self._client = self._dry_run.connect()
+        if self._dry_run.job:
+            self._ping = self._dry_run.request_without_jars(Purpose.PING, lambda _: None)
         try:
             served = {
                 entry["name"] for entry in self._client.request("GET", f"/apis/{API_VERSION}")["resources"]
@@ -145,7 +157,8 @@ class _Doctor:
         return f"The cluster serves {API_VERSION}."
 
     def _rights(self) -> str:
-        namespace = self._ping.settings.namespace or self._client.namespace
+        namespace = self._namespace = self._ping.settings.namespace or self._client.namespace
+        _skip_if_unknown(namespace)
         asked = {"group": GROUP, "resource": "jvmtasks", "namespace": namespace}
         reviews = {
             verb: self._client.request(
@@ -161,6 +174,26 @@ class _Doctor:
                 "airflowServiceAccounts replaces that list.",
             )
         return f"This account may run JvmTasks in {namespace}."
+
+    def _spark(self) -> str:
+        """The chart lets this account read both objects only in a namespace with Spark."""
+        namespace = self._namespace
+        try:
+            self._client.request("GET", _SPARK_BINDING.format(namespace))
+        except ApiError as error:
+            if error.status not in (403, 404):
+                raise
+            return f"The chart lets no Spark driver create pods in {namespace}."
+        labels = (
+            self._client.request("GET", f"/api/v1/namespaces/{namespace}")["metadata"].get("labels") or {}
+        )
+        if (level := labels.get(_ENFORCED_LEVEL)) not in ("baseline", "restricted"):
+            raise LaunchError(
+                Reason.INVALID_CONFIG,
+                f"A Spark driver may create any pod in {namespace}, even one that takes over its node. Run: "
+                f"kubectl label --overwrite namespace {namespace} {_ENFORCED_LEVEL}=baseline",
+            )
+        return f"{namespace} holds Spark's executors to the Pod Security level {level}."
 
     def _operator(self) -> str:
         """One Ping answers this check and the next: its status is the operator's, and its end the relay's."""
@@ -185,6 +218,7 @@ class _Doctor:
         return f"Reached {self._pinged.relay.url} over verified TLS."
 
     def _sidecar(self) -> str:
+        _skip_if_unknown(self._ping.recipe)
         request = self._ping._replace(purpose=Purpose.PROBE)
         return check_login(self._dry_run, request, self._deadline, self._warnings.append)
 
@@ -208,6 +242,7 @@ class _Doctor:
         )
 
     def _probe(self) -> str:
+        _skip_if_unknown(self._request.recipe)
         status = self._dry_run.launch(self._request, self._deadline).status
         recipe = self._request.recipe
         if recipe.job is JobKind.COMMAND:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,18 +16,28 @@ from jvmpods_api.models import Jar, Purpose
 from jvmpods_api.reasons import Diagnosis, LaunchError, Reason
 from jvmpods_coordinator.airflow.dag_file import find_job
 from jvmpods_coordinator.airflow.entries import Source
+from jvmpods_coordinator.airflow.unknowns import ANY_ARGUMENT, OnlyARunCanTell
 from jvmpods_coordinator.airflow.version import require_coordinators
 from jvmpods_coordinator.cli.command import warn
-from jvmpods_coordinator.cli.source import has_airflow, load
+from jvmpods_coordinator.cli.source import first_bundle, has_airflow, load
 from jvmpods_coordinator.config import bundle_file
+from jvmpods_coordinator.config.kwargs import PodKwargs
 from jvmpods_coordinator.config.layering import DagBundle, MatchContext, ResolvedConfig, resolve_config
 from jvmpods_coordinator.jars.describe import IMAGE_PREFIX, JarSet, JavaCommand, jar_volumes
-from jvmpods_coordinator.launch.client import client_for
+from jvmpods_coordinator.launch.client import KubeClient, client_for
 from jvmpods_coordinator.launch.request import LaunchRequest, build_request
 from jvmpods_coordinator.launch.run import acquire
 from jvmpods_coordinator.launch.task import JvmTask
 from jvmpods_coordinator.launch.task_log import TaskLog
 from jvmpods_coordinator.launch.wait import LaunchDeadline
+
+_OF_THE_POD = {
+    *(PodKwargs.model_fields.keys() - {"env"}),
+    *(ANY_ARGUMENT, "jar", "working_dir", "container_resources", "coordinator", "kubernetes_conn_id"),
+    *("env_from", "node_selector", "pod_template_dict", "pod_template_file", "service_account_name"),
+    *("volume_mounts", "volumes", "cluster_context", "config_file", "labels", "annotations"),
+    *("application", "archives", "driver_memory", "jars", "master", "py_files"),
+}
 
 
 class NoBundle(LaunchError):
@@ -44,23 +54,44 @@ class DryRun:
     bundle_name: str | None = None
     jar: str | None = None
     job: Any = None
-    """The JvmOperator, if the task is one."""
+    """The operator, if the task is one of ours."""
+    unknown: Sequence[str] = ()
+    """Its arguments that shape its pod, and that only a run can tell."""
 
     @classmethod
-    def of(cls, kwargs_file: str | None, coordinator: str | None, dag_file: Path | None, **task: Any) -> Self:
+    def of(
+        cls,
+        kwargs_file: str | None,
+        coordinator: str | None,
+        dag_file: Path | None,
+        map_index: int = -1,
+        **task: Any,
+    ) -> Self:
         if dag_file is None:
             return cls(load(kwargs_file, coordinator, task["queue"]), **task)
         if not has_airflow():
             raise LaunchError(Reason.INVALID_CONFIG, "--dag-file takes Airflow, which is not installed here.")
         if task["jar"] or task["queue"]:
-            message = "A JvmOperator names its own JARs and queue: leave out --jar and --queue."
+            message = "A task of --dag-file names its own JARs and queue: leave out --jar and --queue."
             raise LaunchError(Reason.INVALID_CONFIG, message)
         holding = (folder for folder in dag_file.absolute().parents if (folder / bundle_file.NAME).exists())
         task["bundle_dir"] = task["bundle_dir"] or next(holding, dag_file.parent)
-        job = find_job(dag_file, task["dag_id"], task["task_id"])
-        return cls(
-            load(kwargs_file, coordinator or job.coordinator, job.queue, required=False), **task, job=job
+        found = find_job(dag_file, task["bundle_dir"], task["dag_id"], task["task_id"], map_index)
+        job, unknown = found.operator, sorted(found.unknown & _OF_THE_POD)
+        source = load(kwargs_file, coordinator or job.coordinator, job.queue, required=False)
+        return cls(source, **task, job=job, unknown=unknown)
+
+    def connect(self) -> KubeClient:
+        """Call it before making a request, which then has the namespace of the job's connection."""
+        found: KubeClient = (
+            self.job.cluster_client(self.source.kwargs, warn) if self.job else client_for(self.source.kwargs)
         )
+        return found
+
+    def require_known_pod(self) -> None:
+        if self.unknown:
+            message = f"Only a run can tell {' and '.join(self.unknown)}, and so the task's pod."
+            raise OnlyARunCanTell(message)
 
     @property
     def match_context(self) -> MatchContext:
@@ -145,17 +176,12 @@ class DryRun:
     ) -> JvmTask:
         """Carry a request out, and let its JvmTask go."""
         log = TaskLog(lambda name: structlog.wrap_logger(structlog.PrintLogger(sys.stderr)))
-        run = acquire(request, client_for(self.source.kwargs), log, deadline, on_wait=on_wait)
+        run = acquire(request, self.connect(), log, deadline, on_wait=on_wait)
         run.close(Diagnosis(Reason.COMPLETED, "The command has its answer."))
         return run.task
 
     def _first_bundle(self) -> str | None:
-        if self.source.key is None and not self.job:
-            return None
-        from jvmpods_coordinator.airflow.compat import conf
-
-        bundles = conf.getjson("dag_processor", "dag_bundle_config_list", fallback=[])
-        return str(bundles[0]["name"]) if isinstance(bundles, list) and bundles else None
+        return first_bundle() if self.source.key or self.job else None
 
 
 @contextlib.contextmanager

@@ -33,3 +33,10 @@ def load(
     require_coordinators()
     message = f"[sdk] coordinators has no entry whose classpath is {CLASSPATH}."
     raise LaunchError(Reason.INVALID_CONFIG, f"{message} Add one, or pass --kwargs FILE or --dag-file FILE.")
+
+
+def first_bundle() -> str | None:
+    from jvmpods_coordinator.airflow.compat import conf
+
+    bundles = conf.getjson("dag_processor", "dag_bundle_config_list", fallback=[])
+    return str(bundles[0]["name"]) if isinstance(bundles, list) and bundles else None

@@ -23,6 +23,8 @@ def warm(kwargs_file: str | None, coordinator: str | None, timeout: float, **tas
     Run it where a worker runs: a pool serves only tasks with the same JARs, files and Airflow settings.
     """
     dry_run = DryRun.of(kwargs_file, coordinator, **task)
+    dry_run.require_known_pod()
+    dry_run.connect()
     request = dry_run.request(Purpose.WARM)
     if request.warm is None:
         hint = "Set it, or name a task whose override does with --dag-id and --task-id."
