@@ -42,7 +42,7 @@ def test_what_only_a_run_can_tell_is_left_out_and_fills_no_pool(site, tmp_path):
 
 def test_warm_fills_the_pool_that_a_moved_task_then_uses(new_site, tmp_path):
     site = new_site()
-    job = f"image={site.kwargs()['image']!r}, cmds=['echo'], arguments=['{{{{ ds }}}}'], warm_pods=1"
+    job = f"image={site.kwargs()['image']!r}, cmds=['echo'], arguments=['{{{{ run_id }}}}'], warm_pods=1"
     tasks = f"JvmPodOperator(task_id='job', {job})"
     assert not_ok(run("doctor", tmp_path, tasks, site.kwargs())[0]) == {"routing": "skipped"}
     assert run("warm", tmp_path, tasks, site.kwargs())[0]["ready"] == 1
