@@ -116,6 +116,8 @@ class ControlPlane:
             "--authorization-mode=Node,RBAC",
             "--enable-admission-plugins=NodeRestriction",
             "--allow-privileged",
+            # This etcd is too old for it, and a watch with no resourceVersion, as Spark makes, would fail.
+            "--feature-gates=WatchList=false",
             f"--client-ca-file={self.ca_file}",
             f"--tls-cert-file={serving[0]}",
             f"--tls-private-key-file={serving[1]}",
