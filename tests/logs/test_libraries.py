@@ -5,7 +5,10 @@ import pytest
 from tests.logs import libraries
 from tests.logs.printed import ERR, OUT
 
-SOURCES = [libraries.recorded, pytest.param(libraries.run, marks=[pytest.mark.slow, pytest.mark.timeout(1200)])]
+SOURCES = [
+    libraries.recorded,
+    pytest.param(libraries.run, marks=[pytest.mark.slow, pytest.mark.timeout(1200)]),
+]
 
 
 @pytest.mark.parametrize("source", SOURCES)

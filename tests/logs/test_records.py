@@ -122,6 +122,11 @@ def test_a_secret_of_several_lines_is_masked_in_a_trace(job):
     assert [printed.excerpt()] == printed.texts == [f"java.io.IOException: ***\n{FRAME}"]
 
 
+def test_a_group_that_the_job_leaves_open_is_closed(job):
+    lines = ["::endgroup::", "::group::closed", "::endgroup::", "::group::outer", "in ::group::inner"]
+    assert job().print("\n".join(lines)).end().end().texts == [*lines, "::endgroup::", "::endgroup::"]
+
+
 def test_a_formatter_gets_masked_lines_and_can_leave_them_out(job):
     printed = job(["hunter2"], lambda line: None if "private" in line else f"> {line.upper()}")
     printed.print(f"{WARNING} hunter2\nprivate\n").end()

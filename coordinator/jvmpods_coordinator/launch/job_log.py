@@ -22,6 +22,7 @@ JOIN_TIME = 0.3
 """Seconds for which a record waits for more of its lines."""
 PROGRESS_INTERVAL = 2.0
 """Well below `SAVE_TIME`, after which the sidecar forgets what a worker has taken."""
+_GROUP, _END_GROUP, _MOST_GROUPS = "::group::", "::endgroup::", 1000
 
 
 def _as_printed(name: str) -> FilteringBoundLogger:
@@ -50,6 +51,7 @@ class JobLog(TaskLog):
         self._records = Records()
         self._progress_at: dict[Channel, float] = {}
         self._spent_logging = 0.0
+        self._open_groups = 0
         self._lock = threading.Lock()
         self._tail = tail.Tail()
         self._pods_tail = b""
@@ -90,7 +92,7 @@ class JobLog(TaskLog):
         """Write all that the sidecar will not give the next worker again. Not for the main thread."""
         for channel in STREAMS:
             self._write_lines(channel, self._lines[channel].progress(last=True))
-        self._write_records(math.inf)
+        self._write_rest()
 
     def broken_off(self) -> None:
         """The rest of the unfinished lines will not come."""
@@ -123,7 +125,14 @@ class JobLog(TaskLog):
     def _flush(self) -> None:
         self._ended_at = time.monotonic()
         super()._flush()
+        self._write_rest()
+
+    def _write_rest(self) -> None:
         self._write_records(math.inf)
+        # Airflow's page would fold all that follows into such a group, even why the task has failed.
+        for _ in range(min(self._open_groups, _MOST_GROUPS)):
+            self.own.info(_END_GROUP)
+        self._open_groups = 0
 
     def _clock(self) -> float:
         """It stands still while the log is slow, since the rest of a trace cannot be read meanwhile."""
@@ -141,5 +150,10 @@ class JobLog(TaskLog):
             began = time.monotonic()
             for record in self._records.take(begun_by):
                 if lines := self._formatted(record.lines):
-                    getattr(self._loggers[record.channel], record.level)(self._redact("\n".join(lines)))
+                    text = self._redact("\n".join(lines))
+                    getattr(self._loggers[record.channel], record.level)(text)
+                    if _GROUP in text:
+                        self._open_groups += 1
+                    elif self._open_groups and _END_GROUP in text:
+                        self._open_groups -= 1
             self._spent_logging += time.monotonic() - began

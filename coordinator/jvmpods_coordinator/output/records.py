@@ -17,7 +17,7 @@ MOST_HELD = 256 * 1024
 FRAME = re.compile(
     r"\s++(?:at [^\s(]++\(|\.\.\. \d++ (?:more|common frames omitted)|java\.lang\.Thread\.State: )"
 )
-_MENTION = re.compile(r"(?:Exception|Error|Throwable)(?::|$)|Traceback \(")
+_MENTION = re.compile(r"(?:Exception|Error|Throwable)(?::|$)")
 _UNCAUGHT = 'Exception in thread "'
 CAUSE = "Caused by: "
 TRACEBACK = "Traceback (most recent call last):"
@@ -115,6 +115,8 @@ class _Stream:
         if level := level_of(line) or (level_of(shown) if progress else None):
             self._begin(line, level, now).by_logger = True
             self._after = _After.MENTION if _MENTION.search(start) else _After.LOGGED
+            if line.endswith(TRACEBACK):
+                self._after = _After.PYTHON_FRAME
         elif self._after is _After.JUL_HEADING and (level := jul_level(plain_start(line))):
             record = self._join(line, now)
             record.level, record.by_logger, self._level, self._after = level, True, level, _After.LOGGED
