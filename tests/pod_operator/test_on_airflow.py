@@ -16,6 +16,7 @@ from devenv.processes import Process
 from devenv.registry import Registry
 from devenv.release import WORKER_ACCOUNT, temporary_release
 from devenv.site import COORDINATOR
+from devenv.tools import ROOT
 from devenv.waiting import wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
@@ -184,7 +185,7 @@ def test_a_task_ends_as_under_the_original(airflow, data):
 
 def test_a_subclass_defers_or_on_3_1_keeps_its_worker(python, airflow, data):
     command = [python, "-m", "airflow", "triggerer", "--skip-serve-logs"]
-    with Process(command, log=airflow.folder / "triggerer.log", env=airflow.env, cwd=airflow.folder):
+    with Process(command, log=airflow.folder / "triggerer.log", env=airflow.env, cwd=ROOT):
         run = airflow.api.trigger("deferred")
         if python == PYTHON:
             for task_id in ("job", "other_fails"):

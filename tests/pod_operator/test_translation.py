@@ -300,6 +300,7 @@ def test_runs_share_a_pool_and_a_webhook_still_sees_its_annotations(monkeypatch)
     arguments = {
         "warm_pods": 1,
         "name": "sync-{{ ds }}",
+        "secrets": [Secret("volume", "/keys", "keys"), Secret("volume", "/certificates", "tls")],
         "arguments": ["{{ ds }}"],
         "env_vars": {"DAY": "{{ ds }}"},
         "labels": {"day": "{{ ds }}", "who": "{{ params.role }}", "of": "{{ dag.dag_id }}"},

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from jvmpods_api.reasons import LaunchError, Reason
 from jvmpods_coordinator.airflow.masker import AirflowMasker
 
 _XCOM_SIDECAR = "airflow-xcom-sidecar"
+_RANDOM_VOLUME = re.compile(r"secretvol[0-9a-f-]{36}")
 
 
 class Parts(NamedTuple):
@@ -35,6 +37,7 @@ def take_apart(
         message = f"The pod has no container {base}. Give the job's container as `base_container_name`."
         raise LaunchError(Reason.INVALID_CONFIG, message)
     mask_container(container)
+    _number_secret_volumes(pod)
     given = take_input(container, metadata, _is_secret)
     for other in containers(pod):
         if other is not container:
@@ -70,6 +73,15 @@ def why_cold(parts: Parts) -> Iterator[str]:
         yield "its probes and hooks would act on a container in which no job runs yet"
     for key in read_by_pod(spec, parts.metadata):
         yield f"it reads its own label or annotation {key}, which a warm pod gains too late"
+
+
+def _number_secret_volumes(pod: Json) -> None:
+    """A `Secret` names its volume at random, so no two runs would share a pool, and no retry would join."""
+    volumes = pod["spec"].get("volumes") or []
+    random = [volume["name"] for volume in volumes if _RANDOM_VOLUME.fullmatch(volume["name"])]
+    for entry in (*volumes, *(mount for each in containers(pod) for mount in each.get("volumeMounts") or ())):
+        if entry["name"] in random:
+            entry["name"] = f"secretvol-{random.index(entry['name'])}"
 
 
 def _is_secret(name: str, value: str) -> bool:
