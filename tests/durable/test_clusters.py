@@ -26,12 +26,12 @@ def extra_for(release, kubeconfig=None):
     return {"kube_config": text, "namespace": release.namespace, "relay_url": relay}
 
 
-def without_rights(release):
+def without_rights(release, server=None):
     """The kubeconfig of a new account that the chart does not list."""
     name = f"nobody-{secrets.token_hex(4)}"
     account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}}
     release.cluster.create(account, release.namespace)
-    return release.cluster.kubeconfig_for(release.namespace, name)
+    return release.cluster.kubeconfig_for(release.namespace, name, server=server)
 
 
 def token_of(kubeconfig):

@@ -1,5 +1,6 @@
 """A connection on all of Airflow, with its real triggerer. The coordinator's own user has no rights."""
 
+import contextlib
 import json
 import sqlite3
 
@@ -8,6 +9,7 @@ import pytest
 from devenv.airflow.deployment import Airflow
 from devenv.airflow.settings import PYTHON, java_queue
 from devenv.airflow.venvs import airflow_venv
+from devenv.faults.api_proxy import ApiProxy
 from devenv.pipelines import belonging_to
 from devenv.processes import Process
 from devenv.site import COORDINATOR, QUICK_JVM
@@ -109,16 +111,18 @@ def test_deferred_jobs_log_while_they_run_and_time_out_all_the_same(
 
 def test_the_triggerer_is_the_connections_user_also_after_a_rotation(airflow, triggerer, module_release):
     run = deferred(airflow, "silent")
-    define(airflow, module_release, without_rights(module_release))
-    with triggerer():
-        logs = airflow.folder / "logs" / "dag_id=silent"
-        refusal = "account of the connection prod"
-        wait_for(lambda: any(refusal in log.read_text() for log in logs.rglob("*.log")), "a refusal", 180)
+    with contextlib.closing(ApiProxy(module_release.cluster)) as proxy, contextlib.ExitStack() as stack:
+        define(airflow, module_release, without_rights(module_release, proxy.url))
+        stack.enter_context(triggerer())
+        wait_for(lambda: proxy.calls, "the trigger's first request", 180)
         define(airflow, module_release)
         wait_for(lambda: "worker-heartbeat" in str(belonging_to(run, module_release.tasks())), "a heartbeat")
         assert run.task_instance("job")["state"] == "deferred"
         run.mark("job", "failed")
         wait_until_stopped(module_release, run)
+        logs = airflow.folder / "logs" / "dag_id=silent"
+        refusal = "account of the connection prod"
+        wait_for(lambda: any(refusal in log.read_text() for log in logs.rglob("*.log")), "the trigger's log")
 
 
 def test_a_mark_stops_a_job_that_no_worker_holds(airflow, module_release):
