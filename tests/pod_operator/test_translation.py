@@ -322,6 +322,14 @@ def test_a_role_that_a_parameter_chooses_is_there_when_the_pod_is_created():
     assert request.recipe.template["metadata"]["annotations"] == {"iam.amazonaws.com/role": "role1"}
 
 
+def test_labels_that_an_xcom_brings_split_no_pool():
+    class XCom:
+        def resolve(self, context):
+            return {"batch": "7"}
+
+    assert launch(warm_pods=1, labels=XCom())[1].pod_metadata.labels["batch"] == "7"
+
+
 def with_container(**fields):
     return {"pod_template_dict": {"spec": {"containers": [{"name": "base", **fields}]}}}
 

@@ -19,9 +19,11 @@ class PodHook(KubernetesHook):
 
     @property
     def names_cluster(self) -> bool:
-        field = self._get_field
         return bool(
-            self._asks_in_cluster or self.config_file or field("kube_config_path") or field("kube_config")
+            self._asks_in_cluster
+            or self.config_file
+            or self._field("kube_config_path")
+            or self._field("kube_config")
         )
 
     @property
@@ -31,7 +33,7 @@ class PodHook(KubernetesHook):
 
     @property
     def _asks_in_cluster(self) -> bool:
-        return bool(self._get_field("in_cluster") if self.in_cluster is None else self.in_cluster)
+        return bool(self._field("in_cluster") if self.in_cluster is None else self.in_cluster)
 
     def get_namespace(self) -> str | None:
         namespace = super().get_namespace()
@@ -46,7 +48,10 @@ class PodHook(KubernetesHook):
             entry := find_entry(self._coordinator, None, "the argument `coordinator`")
         ):
             return super().get_conn()
-        context = self.cluster_context or self._get_field("cluster_context") or entry.kwargs.kube_context
+        context = self.cluster_context or self._field("cluster_context") or entry.kwargs.kube_context
         return KubernetesHook(
             self.conn_id, config_file=entry.kwargs.kubeconfig, cluster_context=context
         ).get_conn()
+
+    def _field(self, name: str) -> Any:
+        return self._get_field(name)  # type: ignore[no-untyped-call]

@@ -27,6 +27,15 @@ _SHORTEST_MARK = 8
 """A run named `test` must not be found in the label of an environment."""
 
 
+def by_key(given: Any, rendered: Any) -> Any:
+    """An XCom, or a native template, may stand for a whole map. It is then the source of each value."""
+    return (
+        given
+        if isinstance(given, Mapping) or not isinstance(rendered, Mapping)
+        else dict.fromkeys(rendered, given)
+    )
+
+
 def varying_keys(*maps: Any) -> Iterator[str]:
     """Takes labels and annotations before they are rendered."""
     for given in maps:

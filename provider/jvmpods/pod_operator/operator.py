@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 from airflow.providers.cncf.kubernetes.callbacks import ExecutionMode
 from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperator
-from lazy_object_proxy import Proxy
+from lazy_object_proxy import Proxy  # type: ignore[import-untyped]
 
 from jvmpods import arguments, pod_arguments
 from jvmpods.base import JobOperator
 from jvmpods.pod_operator import support
 from jvmpods.pod_operator.hook import PodHook
-from jvmpods.pod_operator.metadata import KINDS, varying_keys
+from jvmpods.pod_operator.metadata import KINDS, by_key, varying_keys
 from jvmpods.pod_operator.pod import mask_container
 from jvmpods.pod_operator.translation import POD_KWARGS, job_of
 from jvmpods_api.reasons import LaunchError, Reason
@@ -147,10 +147,13 @@ class JvmPodOperator(JobOperator, KubernetesPodOperator):
     def _keys_that_vary(self) -> set[str]:
         if self._varying_keys is not None:
             return self._varying_keys
-        template = self.pod_template_dict if isinstance(self.pod_template_dict, Mapping) else {}
-        return set(
-            varying_keys(self.labels, self.annotations, *map((template.get("metadata") or {}).get, KINDS))
-        )
+        return set(varying_keys(*self._metadata_maps()))
+
+    def _metadata_maps(self) -> list[Any]:
+        template = self.pod_template_dict
+        metadata = template.get("metadata") if isinstance(template, Mapping) else None
+        of_template = [metadata.get(kind) if isinstance(metadata, Mapping) else None for kind in KINDS]
+        return [self.labels, self.annotations, *of_template]
 
     def _do_render_template_fields(
         self,
@@ -162,15 +165,18 @@ class JvmPodOperator(JobOperator, KubernetesPodOperator):
     ) -> None:
         """Airflow stores the rendered fields before `execute`, so their secrets must be masked by then."""
         if parent is not self:
-            return super()._do_render_template_fields(parent, template_fields, context, jinja_env, seen_oids)
-        self._varying_keys = self._keys_that_vary()
+            super()._do_render_template_fields(parent, template_fields, context, jinja_env, seen_oids)
+            return
+        before = self._metadata_maps()
         for name in template_fields:
             with self._sparing_deferred_job(context, "A template"):
                 super()._do_render_template_fields(self, [name], context, jinja_env, seen_oids)
-        return self._mask_fields()
+        self._varying_keys = set(varying_keys(*map(by_key, before, self._metadata_maps())))
+        self._mask_fields()
 
     def _mask_fields(self) -> None:
-        env, template = self.env_vars, self.pod_template_dict
+        env: Any = self.env_vars
+        template = self.pod_template_dict
         if isinstance(env, dict):
             env = [{"name": name, "value": value} for name, value in env.items()]
         spec = template.get("spec") or {} if isinstance(template, dict) else {}
