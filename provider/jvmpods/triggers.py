@@ -89,7 +89,7 @@ class JvmTrigger(BaseTrigger):
     async def run(self) -> AsyncIterator[TriggerEvent]:
         """It never fails. If it cannot keep the job from its `detach_timeout`, it has a worker take over."""
         interval = min(_LONGEST_HEARTBEAT_INTERVAL, self.detach_timeout / 4)
-        began, beat_at, problem = time.monotonic(), -math.inf, ""
+        began, beat_at, refused_at, problem = time.monotonic(), -math.inf, math.inf, ""
         while True:
             due = bool(problem) or time.monotonic() - beat_at >= interval
             wants_output = self._wants_output(time.monotonic() - began)
@@ -98,10 +98,13 @@ class JvmTrigger(BaseTrigger):
             except Exception as error:
                 if problem != (problem := self._explain(error)):
                     self.log.warning("%s It asks again.", problem)
-                patience = self.detach_timeout / 2
+                now = time.monotonic()
+                give_up_at = max(began, beat_at) + self.detach_timeout / 2
                 if beat_at < began and not (isinstance(error, ApiError) and error.transient):
-                    patience = min(patience, _LET_IN_TIMEOUT)
-                if time.monotonic() - max(began, beat_at) >= patience:
+                    # Not from the start, since a triggerer's first look-up of a connection takes seconds.
+                    refused_at = min(refused_at, now)
+                    give_up_at = min(give_up_at, refused_at + _LET_IN_TIMEOUT)
+                if now >= give_up_at:
                     yield TriggerEvent({"reason": None, "problem": problem})
                     return
             else:
