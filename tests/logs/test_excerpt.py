@@ -18,6 +18,10 @@ def test_with_no_exception_it_is_the_end_of_both_streams(job):
     assert printed.excerpt().split("\n") == ["early"] * 18 + ["usage: job DAY", "2%"]
 
 
+def test_it_has_no_colours_and_no_markers_of_groups(job):
+    assert job().print("::group::load\n\x1b[31mno rows\x1b[0m::endgroup::").excerpt() == "load\nno rows"
+
+
 def test_with_no_output_it_is_empty(job):
     assert job().print("\n").excerpt() == ""
 

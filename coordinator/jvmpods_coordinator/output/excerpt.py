@@ -20,6 +20,8 @@ _RECENT_SECONDS, _RECENT_RECORDS = 60.0, 50
 _LAST_LINES, _LINES_AFTER, _MESSAGE_LINES, _FRAMES = 20, 5, 6, 2
 _LONGEST_LINE, _LONGEST_PART = 600, 2000
 _IN_MAIN = 'Exception in thread "main" '
+_MARKUP = re.compile(f"{COLOUR.pattern}|::(?:end)?group::")
+"""Airflow's page takes any record that holds such a marker for nothing but the marker."""
 _PYTHON_FRAME = re.compile(r'  File "|    |During handling of the above|The above exception was')
 
 
@@ -30,7 +32,7 @@ def excerpt(printed: Printed, redact: Callable[[str], str]) -> str:
     stale = {record for record in traces if record.since < -_RECENT_SECONDS}
 
     def masked(text: str) -> list[str]:
-        return redact(COLOUR.sub("", redact(text))).split("\n")
+        return redact(_MARKUP.sub("", redact(text))).split("\n")
 
     def quote(these: list[Record], count: int) -> list[str]:
         kept = [record for record in these if record not in stale and record.text.strip()][-count:]
