@@ -29,7 +29,11 @@ def lineage_conf(task: Any, conf: Mapping[str, Any], context: Context) -> dict[s
         settings = spark.inject_parent_job_information_into_spark_properties(settings, context)
     if transport:
         settings = spark.inject_transport_information_into_spark_properties(settings, context)
-    mask_secrets(added := {key: str(value) for key, value in settings.items() if key not in conf})
+    added = {key: str(value) for key, value in settings.items() if key not in conf}
+    for key in added:
+        if key.endswith(".auth.apiKey"):  # The provider gives the header's value, to which Spark adds Bearer.
+            added[key] = added[key].removeprefix("Bearer ")
+    mask_secrets(added)
     return added
 
 
