@@ -25,7 +25,7 @@ def refusal(job, cluster):
         cluster.patch(*role, {"rules": fewer}, job.namespace)
         wait_for(lambda: allowed(verb).startswith("no"), "the Role to take effect")
         task = job.start()
-        task.wait_for_log(f'cannot {verb} resource "pods"', PATIENCE)
+        task.wait_for_log("403 on websocket" if verb == "watch" else f"cannot {verb} resource", PATIENCE)
         return task
 
     yield run_without
@@ -38,15 +38,19 @@ def test_the_driver_fails_if_it_cannot_read_pods(job, refusal, verb):
     assert_state(refusal(verb), "failed")
 
 
-@pytest.mark.parametrize("verb", ["list", "create"])
-def test_spark_reports_an_error_if_it_cannot_make_or_count_executors(job, refusal, verb):
-    job.define(conf={"spark.kubernetes.executor.apiPollingInterval": "1s", **NO_NODE})
-    refusal(verb)
-    assert bool(job.executors()) == (verb == "list")
+def test_no_executor_comes_without_create(job, refusal):
+    job.define(conf=NO_WAIT)
+    refusal("create")
+    assert not job.executors()
+
+
+def test_spark_cannot_correct_what_its_watch_has_missed_without_list(job, refusal):
+    job.define(conf={"spark.kubernetes.executor.apiPollingInterval": "1s", **NO_WAIT, **NO_NODE})
+    refusal("list").wait_for_log("ExecutorPodsPollingSnapshotSource")
 
 
 def test_a_dead_executor_stays_without_delete(job, refusal):
-    job.define(conf={"spark.executor.extraJavaOptions": "-XX:+NoSuchFlag"})
+    job.define(conf={"spark.executor.extraJavaOptions": "-XX:+NoSuchFlag", **NO_WAIT})
     refusal("delete")
     assert [pod for pod in job.executors() if pod["status"]["phase"] == "Failed"]
 
