@@ -61,13 +61,19 @@ class JvmTrigger(BaseTrigger):
         """The holder after whose turn output has been asked for."""
 
     @classmethod
-    def of(
-        cls, task: JvmTask, detach_timeout: float, logging_interval: float | None = _LOGGING_INTERVAL
-    ) -> Self:
+    def of(cls, task: JvmTask, detach_timeout: float, logging_interval: float | None) -> Self:
         access = task.client.access
-        where = access.kubeconfig, access.kube_context, access.strict_tls
-        newer = access.in_cluster, access.verify_tls, access.conn_id, logging_interval
-        return cls(task.reference, detach_timeout, *where, *newer)
+        return cls(
+            task.reference,
+            detach_timeout,
+            access.kubeconfig,
+            access.kube_context,
+            access.strict_tls,
+            access.in_cluster,
+            access.verify_tls,
+            access.conn_id,
+            logging_interval,
+        )
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
         newer = {
@@ -165,11 +171,12 @@ class JvmTrigger(BaseTrigger):
         if again:
             task.client.reload()  # Somebody may have repaired the kubeconfig, or rotated the connection.
         status = task.heartbeat(TIMEOUT) if heartbeat else task.read(TIMEOUT)
-        if not (wants_output and status and status.holder != self._asked_after):
+        if status is None or not wants_output or status.holder == self._asked_after:
             return status
         # The operator's answer is the cause to fire, so it keeps the JVM until a worker has come.
-        status, self._asked_after = task.ask_for_output(TIMEOUT), status.holder
-        if status and status.relay and series_of(status.relay.operator_version) < _OUTPUT_ON_REQUEST_SINCE:
+        task.ask_for_output(TIMEOUT)
+        self._asked_after = status.holder
+        if status.relay and series_of(status.relay.operator_version) < _OUTPUT_ON_REQUEST_SINCE:
             self.log.warning("%s: `logging_interval` needs a newer jvmpods chart.", Reason.VERSION_SKEW)
         return status
 

@@ -186,7 +186,7 @@ def test_a_rotated_kubeconfig_is_read_again_and_is_kept_nowhere(define, kubeconf
     with pytest.raises(ApiError):
         client.request("GET", "/")
     assert client.request("GET", "/") == {"token": "rotated"}
-    kept = str([client.access, JvmTrigger.of(JvmTask(client, "a/b/c"), 60).serialize()])
+    kept = str([client.access, JvmTrigger.of(JvmTask(client, "a/b/c"), 60, None).serialize()])
     assert not any(part in kept for part in ("rotated", "revoked", "127.0.0.1"))
     assert not list(temporary.iterdir())
 
