@@ -26,7 +26,7 @@ def container(name="task", **fields):
         ({"service_account": "jvmpods"}, "never use the operator's own service account"),
         (volume(secret={"secretName": "database"}), "policy.secrets"),
         (container(envFrom=[{"secretRef": {"name": "jvmpods-ca"}}]), "never use the operator's own Secret"),
-        (volume(persistentVolumeClaim={"claimName": "data-postgresql-0"}), "add data-postgresql-0 to"),
+        (volume(persistentVolumeClaim={"claimName": "data-postgresql-0"}), '"data-postgresql-0"]'),
         (volume(hostPath={"path": "/srv"}), "policy.hostAccess"),
         (volume(nfs={"server": "nfs", "path": "/"}), "policy.volumeTypes"),
         (container(securityContext={"privileged": True}), "policy.privileged"),
