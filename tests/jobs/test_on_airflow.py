@@ -32,7 +32,9 @@ SMALL = {"limits": {"memory": "300Mi"}}
 
 with DAG("data", schedule=None):
     first = JvmOperator(task_id="first", jar=JAR, args=["xcom", [["xcom", 1], ["xcom", 2]]])
-    mapped = JvmOperator.partial(task_id="mapped", jar=JAR, resources=SMALL).expand(args=first.output)
+    links = {"Logs": "https://logs.example/{pod}"}
+    partial = JvmOperator.partial(task_id="mapped", jar=JAR, resources=SMALL, links=links)
+    mapped = partial.expand(args=first.output)
     JvmOperator(task_id="gathered", jar=JAR, args=["xcom", mapped.output])
 
     @task.jvm(jar=JAR, resources=SMALL, warm_pods=0)
@@ -146,6 +148,7 @@ def test_xcoms_are_arguments_and_expand_both_forms(airflow):
     run = airflow.api.trigger("data").wait()
     assert run.state == "success", run.describe()
     assert run.xcom("gathered") == [1, 2]
+    assert run.links("mapped", 1) == {"Logs": f"https://logs.example/{run.xcom('mapped', 'pod_name', 1)}"}
     assert [run.xcom("doubled", map_index=index) for index in (0, 1)] == [
         {"twice": 2, "index": 0, "text": "{{ ds }}"},
         {"twice": 4, "index": 1, "text": "{{ ds }}"},
