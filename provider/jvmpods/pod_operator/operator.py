@@ -171,7 +171,8 @@ class JvmPodOperator(JobOperator, KubernetesPodOperator):
         for name in template_fields:
             with self._sparing_deferred_job(context, "A template"):
                 super()._do_render_template_fields(self, [name], context, jinja_env, seen_oids)
-        self._varying_keys = set(varying_keys(*map(by_key, before, self._metadata_maps())))
+        found = varying_keys(*map(by_key, before, self._metadata_maps()))
+        self._varying_keys = {*found, *(self._varying_keys or ())}  # A subclass may render again.
         self._mask_fields()
 
     def _mask_fields(self) -> None:

@@ -15,6 +15,7 @@ from jvmpods.pod_operator.containers import new_name
 from jvmpods.pod_operator.pod import take_apart, why_cold
 from jvmpods_api.models import Json, KeepPod
 from jvmpods_api.names import TASK_CONTAINER
+from jvmpods_api.pod.template import containers
 
 POD_KWARGS = (
     *("image_has_shell", "oom_retry_memory", "detach_timeout", "reconnect_timeout", "failed_pod_ttl"),
@@ -131,6 +132,8 @@ def _logged(task: Any, spec: Json) -> list[str]:
     base = task.base_container_name
     others = chosen(task.container_logs, "containers") if task.get_logs else []
     names = [*chosen(task.init_container_logs, "initContainers"), *others]
+    for name in sorted(set(names) - {each["name"] for each in containers({"spec": spec})}):
+        task.log.warning(f"The output of {name} is not logged, since the pod as built has no such container.")
     return [name for name in names if name != TASK_CONTAINER]
 
 
