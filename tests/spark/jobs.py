@@ -81,9 +81,9 @@ class SparkJob:
     def remove(self):
         self.site.airflow.close_workers()
         self.cluster.node.recover(self.namespace)
-        for kind in ("jvmtasks.jvmpods.dev", "jvmpools.jvmpods.dev"):
+        for kind in ("jvmtasks.jvmpods.dev", "jvmpools.jvmpods.dev", "Pod"):
             for found in self.cluster.list(kind, self.namespace):
-                self.cluster.delete(kind, found["metadata"]["name"], self.namespace)
+                self.cluster.delete(kind, found["metadata"]["name"], self.namespace, grace=1)
         wait_for(lambda: not self.cluster.list("Pod", self.namespace), "an empty namespace", 90)
 
 

@@ -50,7 +50,7 @@ def test_spark_cannot_correct_what_its_watch_has_missed_without_list(job, refusa
 
 
 def test_a_dead_executor_stays_without_delete(job, refusal):
-    job.define(conf={"spark.executor.extraJavaOptions": "-XX:+NoSuchFlag", **NO_WAIT})
+    job.define(conf={"spark.executor.extraJavaOptions": "-javaagent:/absent.jar", **NO_WAIT})
     refusal("delete")
     assert [pod for pod in job.executors() if pod["status"]["phase"] == "Failed"]
 

@@ -82,9 +82,8 @@ class SparkOperator(JvmOperator):
     ) -> None:
         arguments.refuse(kwargs)
         # Named, so that the Dag's defaults for other tasks do not fill them.
-        super().__init__(
-            **{**dict.fromkeys(arguments.NOT_INHERITED), "command": ["spark-submit"]}, files=None, **kwargs
-        )
+        unused: dict[str, Any] = dict.fromkeys((*arguments.NOT_INHERITED, "files"))
+        super().__init__(**unused | {"command": ["spark-submit"]}, **kwargs)
         self.application = application
         self.conf = conf
         self.files = files
