@@ -102,9 +102,8 @@ def _from_kubeconfig(source: str | dict[str, Any] | None, context: str | None) -
 
     source, loaded = source or os.environ.get("KUBECONFIG"), client.Configuration()
     with _folder_for_copies() as copies:
-        load: Callable[..., None]
         load = config.load_kube_config_from_dict if isinstance(source, dict) else config.load_kube_config
-        load(source, context, loaded, persist_config=False, temp_file_path=copies)
+        load(source, context, loaded, persist_config=False, temp_file_path=copies)  # type: ignore[no-untyped-call]
         tls = ssl.create_default_context(cafile=loaded.ssl_ca_cert)
         if loaded.cert_file:
             tls.load_cert_chain(loaded.cert_file, loaded.key_file)
