@@ -1,5 +1,5 @@
 /** Prints as a job that logs with Spring Boot's layout does, with a stack trace after every 500th line. */
-public final class Lines {
+final class Lines {
   public static void main(String[] args) {
     for (int line = 1; line <= Integer.parseInt(args[0]); line++) {
       String level = line % 500 == 0 ? "ERROR" : " INFO";

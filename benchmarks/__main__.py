@@ -9,14 +9,14 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import contest, files, guards, jobs, pages, scale
+from benchmarks import contest, files, guards, jobs, pages, scale, spark
 from benchmarks.result import Recorder, machine, provenance
 from devenv import java_sdk
 from devenv.cluster import Cluster, start_cluster
 from devenv.tools import ROOT
 
 RESULT = ROOT / "build" / "bench.json"
-PARTS = (*contest.TURNS, *jobs.TURNS, *files.TURNS, "memory")
+PARTS = (*contest.TURNS, *jobs.TURNS, *files.TURNS, *spark.TURNS, "memory")
 
 Measure = Callable[[Cluster, Path, dict[str, int], Recorder], None]
 """Takes a cluster, an empty folder, and the parts to run, each with its number of turns or tasks."""
@@ -59,6 +59,7 @@ def main() -> int:
         (contest.measure, {part: options.turns or turns for part, turns in contest.TURNS.items()}),
         (jobs.measure, {part: options.turns or turns for part, turns in jobs.TURNS.items()}),
         (files.measure, {part: options.turns or turns for part, turns in files.TURNS.items()}),
+        (spark.measure, {part: options.turns or turns for part, turns in spark.TURNS.items()}),
         (scale.measure, {"memory": options.tasks}),
     ]:
         if chosen := {part: count for part, count in counts.items() if part in options.only}:

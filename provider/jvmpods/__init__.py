@@ -1,4 +1,4 @@
-"""The Airflow provider: `JvmOperator` and `@task.jvm` run any Java program as a task, in a pod."""
+"""The Airflow provider, whose operators run any Java program as a task, in a pod."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from jvmpods.exceptions import JobError, JobFailed, LaunchFailed, NoCapacity, Ou
 
 if TYPE_CHECKING:
     from jvmpods.operators import JvmOperator
-    from jvmpods.pod_operator import JvmPodOperator
+    from jvmpods.pod_operator import JvmPodOperator as JvmPodOperator
     from jvmpods.spark import SparkOperator
 
+# Not JvmPodOperator, since `import *` would then need its extra.
 __all__ = [
     "JobError",
     "JobFailed",
     "JvmOperator",
-    "JvmPodOperator",
     "LaunchFailed",
     "NoCapacity",
     "OutOfMemory",
