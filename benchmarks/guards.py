@@ -20,6 +20,7 @@ _RATIOS = [
     ("A whole cold task, against `KubernetesPodOperator`", "task", "cold", "pod_operator", 0.15),
     ("A task of that operator, renamed to `JvmPodOperator`", "job", "renamed", "pod_operator", 0.15),
     ("A job that logs 20,000 lines, against `BashOperator`", "lines", "pod", "bash", 1.15),
+    ("A Spark application, against `SparkSubmitOperator`", "spark", "pod", "spark_submit", 1.1),
     ("A warm job's start with 5,000 unchanged files, against one JAR", "tree", "unchanged", "jar", 3),
     ("The same from a new checkout", "tree", "copied", "jar", 3),
     ("A cold job's start with 20,000 new files, against 2,000", "file_count", "many", "few", 10),

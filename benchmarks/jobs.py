@@ -7,7 +7,7 @@ import shlex
 from pathlib import Path
 
 from benchmarks.bundle import write_jars
-from benchmarks.pod_operator import pod_operator_dag, renamed
+from benchmarks.pod_operator import IMPORT_ONLY, pod_operator_dag, renamed
 from benchmarks.result import Json, Part, Recorder
 from benchmarks.runner import CONFIG, POOL_SIZE, Runner, check_start
 from devenv.airflow.deployment import Airflow
@@ -44,7 +44,7 @@ def measure(cluster: Cluster, folder: Path, turns: dict[str, int], recorder: Rec
             jobs = _Jobs(release, airflow, dags / "large")
             jobs.warm_up()
             parts = {
-                "job": (jobs.job, ["warm", "cold", "bash", "pod_operator", "renamed"]),
+                "job": (jobs.job, ["warm", "cold", "bash", "pod_operator", "renamed", "import_only"]),
                 "lines": (jobs.lines, ["pod", "bash"]),
                 "bundle": (jobs.bundle, ["pod", "bash"]),
             }
@@ -67,7 +67,7 @@ class _Jobs(Runner):
     def job(self, part: Part, contender: str) -> None:
         run = self._run(contender)
         # KubernetesPodOperator has no XCom, for which it would add a container and wait longer.
-        if contender not in ("pod_operator", "renamed"):
+        if contender in ("warm", "cold", "bash"):
             _check_totals(run)
         if contender in ("warm", "cold"):
             check_start(run, "job", contender)
@@ -139,6 +139,7 @@ def _write_dags(release: Release, folder: Path) -> Path:
     source = pod_operator_dag(release, "job", dags, in_its_pod)
     (dags / "pod_operator_job.py").write_text(source)
     (dags / "renamed_job.py").write_text(renamed(source))
+    (dags / "import_only_job.py").write_text(IMPORT_ONLY)
     return dags
 
 

@@ -34,6 +34,7 @@ TIMED = {
             "bash": "`BashOperator`",
             "pod_operator": _KPO,
             "renamed": "That as `JvmPodOperator`",
+            "import_only": "An empty Python task whose Dag imports that operator",
         },
     ),
     "bundle": (
@@ -45,6 +46,10 @@ TIMED = {
         },
     ),
     "lines": ("A whole job that logs 20,000 lines", {"pod": "jvmpods, cold", "bash": "`BashOperator`"}),
+    "spark": (
+        "A whole Spark application on two executors",
+        {"pod": "`SparkOperator`", "spark_submit": "`SparkSubmitOperator`"},
+    ),
     "tree": (
         "Until a warm job's first line",
         {
@@ -64,6 +69,8 @@ _HEADLINE = [
     ("A SQL script on H2, warm", "job", "warm", "bash"),
     ("The same, cold", "job", "cold", "bash"),
     ("The same, with 200 MiB of new JARs", "bundle", "sent", "bash"),
+    ("That script after a move from `KubernetesPodOperator`", "job", "renamed", "pod_operator"),
+    ("A Spark application on two executors", "spark", "pod", "spark_submit"),
     ("Push and pull an XCom of 50 MiB", "xcom", "pod", "local"),
 ]
 _NOT_MEASURED = "Not measured"

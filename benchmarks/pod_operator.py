@@ -13,6 +13,14 @@ from airflow.sdk import DAG
 with DAG("pod_operator", schedule=None):
     KubernetesPodOperator(**{options!r})
 """
+IMPORT_ONLY = """
+import airflow.providers.cncf.kubernetes.operators.pod
+from airflow.sdk import DAG, task
+
+with DAG("import_only", schedule=None):
+    task(lambda: None, task_id="job")()
+"""
+"""What any subclass of KubernetesPodOperator must pay."""
 
 
 def pod_operator_dag(release: Release, task_id: str, jars: Path, java_options: list[str]) -> str:

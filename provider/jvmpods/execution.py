@@ -40,7 +40,7 @@ from jvmpods_coordinator.airflow.try_state import ask_state
 from jvmpods_coordinator.config.kwargs import PodKwargs
 from jvmpods_coordinator.config.layering import DagBundle
 from jvmpods_coordinator.launch.container_logs import await_containers, log_containers
-from jvmpods_coordinator.launch.durable import ClusterUnreachable, Try, stored_task
+from jvmpods_coordinator.launch.durable import ClusterUnreachable, Hold, Try, stored_task
 from jvmpods_coordinator.launch.interruption import noticing_term
 from jvmpods_coordinator.launch.job import JobLink, own_exit_code
 from jvmpods_coordinator.launch.job_log import JobLog
@@ -148,8 +148,7 @@ class Execution:
             if isinstance(outcome, Detached) and run.hold:
                 listener.at_end_of_try(self._ti, lambda error: self._settle_detached(run))
                 if defers:
-                    run.hold.defer(outcome.delivered)
-                    return JvmTrigger.of(run.task, run.hold.holder.detach_timeout, self._job.logging_interval)
+                    return self._defer(run.hold, outcome)
             code = own_exit_code(outcome)
             if code != 0 and retry_joins and isinstance(outcome, ExitReport) and not self._log_is_saved():
                 # Invariant `no line is lost`: the next try gets the output, and the outcome with it.
@@ -178,6 +177,13 @@ class Execution:
                 releasing.push(hanging_up.pop_all())
                 listener.at_end_of_try(self._ti, partial(self._settle_result, releasing.pop_all().close))
             return result
+
+    def _defer(self, hold: Hold, outcome: Detached) -> JvmTrigger:
+        interval = self._job.logging_interval
+        when = f"every {interval:g} s (`logging_interval`)" if interval else "when it ends"
+        self._log.own.info(f"The job goes on without a worker. Its new output comes here {when}.")
+        hold.defer(outcome.delivered)
+        return JvmTrigger.of(hold.task, hold.holder.detach_timeout, interval)
 
     def _await_others(self, run: Run) -> Diagnosis | None:
         """Before the link is closed, since the pod goes then. Say what is wrong with its other containers."""

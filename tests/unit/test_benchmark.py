@@ -17,6 +17,7 @@ AT_THE_LIMITS = {
     "task": {"pod_operator": 100, "warm": 15, "cold": 15},
     "job": {"pod_operator": 100, "renamed": 15},
     "lines": {"bash": 100, "pod": 115},
+    "spark": {"spark_submit": 100, "pod": 110},
     "tree": {"jar": 100, "unchanged": 300, "copied": 300},
     "file_count": {"few": 100, "many": 1000},
     "file_size": {"small": 100, "large": 110},
@@ -49,7 +50,7 @@ def test_a_run_at_the_limits_passes(path):
     ("part", "name"),
     [
         *((part, name) for part in ("start", "task") for name in ("warm", "cold")),
-        *((part, "pod") for part in ("burst", "call", "xcom", "lines")),
+        *((part, "pod") for part in ("burst", "call", "xcom", "lines", "spark")),
         ("job", "renamed"),
         ("tree", "unchanged"),
         ("tree", "copied"),
