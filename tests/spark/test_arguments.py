@@ -217,6 +217,11 @@ def test_only_a_driver_on_kubernetes_asks_for_rights(make, master, rights, reach
     assert ("spark.driver.host" in in_the_pod(task._job(None))[1]) == reachable
 
 
+def test_the_coordinators_volumes_of_jars_are_not_asked_of_sparks_namespace(make, tmp_path):
+    recipe = request(make(), jar_volumes=[{"claim_name": "dags", "worker_path": tmp_path}]).recipe
+    assert (recipe.jar_volumes, len(recipe.trees)) == ([], 1)
+
+
 def test_runs_that_differ_in_their_values_share_a_pool(make):
     keys = {request(make(conf={"spark.a": day}, application_args=[day])).recipe.key for day in "ab"}
     assert len(keys) == 1

@@ -111,7 +111,8 @@ def submitting(
         file_contents={**(job.file_contents or {}), **contents},
         # One that is writable, for Spark's warehouse, whatever the image's user and root.
         working_dir=".",
-        pod_kwargs={**job.pod_kwargs, "files": sent or None},
+        # The coordinator's volumes are claims in another namespace than Spark's, and are not needed.
+        pod_kwargs={"jar_volumes": [], **job.pod_kwargs, "files": sent or None},
         final_kwargs=partial(_driver_pod, given, job.pod_kwargs),
         expands_variables=True,
         try_env={variables[key]: value for key, value in of_this_try.items()},
