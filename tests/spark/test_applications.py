@@ -63,6 +63,7 @@ def test_a_jvm_application_shuffles_and_outlasts_its_worker(job, cluster, major)
     assert {f"arguments [{', '.join(WORDS)}]", "password ***"} <= set(first.events("task.stdout"))
     for unwanted in ("hunter2", "forbidden", "is not sent to the pod"):
         assert unwanted not in (first.text() + second.text()).lower()
+    assert not [record for record in first.records() if record["level"] == "error"]
     job.wait_until_no_executor()
 
 
@@ -93,6 +94,7 @@ def test_a_deferred_pyspark_application_gets_files_from_everywhere(job, cluster,
         assert_state(first, "deferred")
         worker = job.site.worker(bundle=job.bundle)
         trigger = worker.trigger(first.ti).wait(PATIENCE)
+        (job.bundle / "words.zip").unlink()  # A deploy meanwhile must not cost the result.
         assert job.site.airflow.api.resume(first.ti, trigger.event)
         assert_state(second := job.start(ti=first.ti), "success")
         executor = next(

@@ -123,6 +123,7 @@ def test_a_mapped_task_is_checked_too_and_may_expand_any_argument():
         ({"application": "absent.jar"}, "absent.jar of `application` is not on the worker.*local://"),
         ({"jars": "app.jar,/opt/absent.jar"}, "/opt/absent.jar of `jars`"),
         ({"executor_memory": "{{ '4 gigs' }}"}, "such as 4g"),
+        ({"env": "{{ 'text' }}"}, "env became text"),
         ({"deploy_mode": "{{ 'cluster' }}"}, "only client mode"),
         ({"master": "{{ '' }}", "conf": {"spark.driver.host": "a"}}, "cannot set spark.driver.host"),
         ({"executor_pod_template": "absent.yaml"}, "Cannot read executor_pod_template"),

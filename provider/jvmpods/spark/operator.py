@@ -143,10 +143,12 @@ class SparkOperator(JvmOperator):
         if context is None:
             return submitting(job, _checked(given))
         with self._sparing_deferred_job(context, "The making of Spark's command"):
+            from jvmpods.request import check_rendered
             from jvmpods.spark.lineage import lineage_conf
             from jvmpods.spark.secrets import guard_secrets
             from jvmpods_coordinator.airflow.installation import task_instance
 
+            check_rendered(job)
             for name, value in _checked(given).items():
                 self._mask(name, value)  # A subclass may have set it since it was rendered.
             guard_secrets(given)
