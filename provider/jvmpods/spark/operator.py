@@ -82,8 +82,8 @@ class SparkOperator(JvmOperator):
     ) -> None:
         arguments.refuse(kwargs)
         # Named, so that the Dag's defaults for other tasks do not fill them.
-        unused: dict[str, Any] = dict.fromkeys((*arguments.NOT_INHERITED, "files"))
-        super().__init__(**unused | {"command": ["spark-submit"]}, **kwargs)
+        program: dict[str, Any] = {**dict.fromkeys(arguments.NOT_INHERITED), "command": ["spark-submit"]}
+        super().__init__(files=None, **program, **kwargs)
         self.application = application
         self.conf = conf
         self.files = files
