@@ -5,9 +5,8 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from jvmpods.exceptions import JobError, JobFailed, LaunchFailed, NoCapacity, OutOfMemory, PodLost
-
 if TYPE_CHECKING:
+    from jvmpods.exceptions import JobError, JobFailed, LaunchFailed, NoCapacity, OutOfMemory, PodLost
     from jvmpods.operators import JvmOperator
     from jvmpods.pod_operator import JvmPodOperator as JvmPodOperator
     from jvmpods.spark import SparkOperator
@@ -28,8 +27,10 @@ _MODULES = {"JvmOperator": "operators", "JvmPodOperator": "pod_operator", "Spark
 
 def __getattr__(name: str) -> Any:
     # On demand, since Airflow imports this package while it is itself being imported.
-    if name in _MODULES:
-        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    if name in (*__all__, *_MODULES):
+        # First, since Airflow's local settings may ask for a module of ours that would be half imported.
+        import_module("airflow")
+        return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'exceptions')}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

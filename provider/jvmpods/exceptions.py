@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from jvmpods_coordinator.airflow.compat import AirflowException
 
-class JobError(RuntimeError):
-    """The base of the other five. None of those derives from another, so a rule for one catches no other."""
+
+class JobError(AirflowException):
+    """The base of the other five. None of those derives from another, so a rule for one catches no other.
+
+    Subclasses of `KubernetesPodOperator` catch its base.
+    """
 
     def __init__(self, message: str = "", *, reason: str = "") -> None:
         super().__init__(message)

@@ -101,11 +101,13 @@ JvmPodOperator(task_id="stray_field", **run,
     pod_template_dict=spec(containers=[{"name": "base"}], tolerashuns=[]))
 JvmPodOperator(task_id="cold", **run, warm_pods=1, init_containers=[k8s.V1Container(name="i", image=JRE)])
 Reading(task_id="reading", **run)
+JvmPodOperator(task_id="unrendered", **run, priority_class_name="{{ var.value.class }}")
 """
 ONE_TASK = "JvmOperator(task_id={!r}, image=JRE, jar='jars/app.jar')"
 LOCAL_SETTINGS = """
 import os
 from airflow.exceptions import AirflowClusterPolicyViolation
+from jvmpods import JvmOperator
 os.write(1, b"noise")
 
 def task_policy(task):
@@ -195,6 +197,7 @@ FAULTS = {
     "decorated": ["jars/decorated.jar"],
     "templated": ["jars/gone.jar"],
     "secret": ["jars/***.jar"],
+    "unrendered": ["spec.priorityClassName", "template"],
     "spark_class": ["acme.Mian"],
     "spark_executor": ["executor_pod_template", "spec.tolerashuns"],
     "spark_no_jar": ["gone.jar"],

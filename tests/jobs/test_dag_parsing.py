@@ -136,3 +136,12 @@ def test_a_dag_file_loads_neither_kubernetes_nor_the_launcher(parsed):
 def test_each_kwarg_of_a_pod_is_an_argument(parsed):
     # A plain main does not speak the supervisor's schema.
     assert PodKwargs.model_fields.keys() - {"schema_version", *parsed["arguments"]} == set()
+
+
+def test_a_script_can_import_an_operator_that_the_local_settings_import_too(tmp_path):
+    (tmp_path / "config").mkdir()
+    (tmp_path / "config/airflow_local_settings.py").write_text("from jvmpods import JobFailed, JvmOperator")
+    env = {**environment(tmp_path), "AIRFLOW_HOME": str(tmp_path)}
+    script = "from jvmpods import JvmOperator; import sys; print('airflow_local_settings' in sys.modules)"
+    done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
+    assert done.stdout.endswith("True\n"), done.stderr

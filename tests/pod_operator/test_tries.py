@@ -59,3 +59,30 @@ def test_a_task_that_is_marked_failed_takes_its_pod_with_it(start, site, tmp_pat
     task.mark("failed")
     task.wait()
     wait_for(lambda: not site.pods_of(task), "the pod to go")
+
+
+CATCHING = """
+from airflow.sdk import DAG
+from airflow.sdk.exceptions import AirflowException
+from jvmpods import JvmPodOperator
+
+class Tolerant(JvmPodOperator):
+    def execute(self, context):
+        try:
+            super().execute(context)
+        except AirflowException:
+            pass
+        (base,) = self.remote_pod.status.container_statuses
+        return [self.remote_pod.status.phase, base.name, base.state.terminated.exit_code]
+
+with DAG("pods"):
+    Tolerant(task_id="tolerant", image={image!r}, cmds=["sh", "-c", "exit {code}"], do_xcom_push=True)
+"""
+
+
+@pytest.mark.parametrize(("code", "phase"), [(0, "Succeeded"), (3, "Failed")])
+def test_a_subclass_catches_a_failure_and_reads_the_ended_pod(site, tmp_path, code, phase):
+    (tmp_path / "pods.py").write_text(CATCHING.format(image=site.cluster.java_image(), code=code))
+    where = {"bundle": tmp_path, "dag_rel_path": "pods.py", "queue": "default"}
+    task = site.start(None, dag_id="pods", task_id="tolerant", **where).wait()
+    assert (task.state, task.xcoms.get("return_value")) == ("success", [phase, "base", code]), task.describe()

@@ -111,6 +111,10 @@ def test_large_sent_jars_ask_for_their_disk_and_add_no_limit(mib, resources, dis
     assert found.get("limits") == resources.get("limits")
 
 
+def test_an_empty_flag_is_not_passed_to_java_as_its_main_class():
+    assert recipe([], jvm_args=["", "-Xss1m", ""]).jvm_args == ["-Xss1m"]
+
+
 def test_airflows_variables_leave_a_templates_order_alone():
     own = [{"name": "A", "value": "$(AIRFLOW__X)"}, {"name": "AIRFLOW__X", "value": "$(AIRFLOW__Y)"}]
     built = recipe([], variables={"AIRFLOW__X": "x", "AIRFLOW__Y": "y"}, pod_template=template(env=own))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 try:
     from airflow.sdk.configuration import conf
     from airflow.sdk.exceptions import (
+        AirflowException,
         AirflowFailException,
         AirflowNotFoundException,
         AirflowSkipException,
@@ -16,6 +17,7 @@ except ImportError:
     if not TYPE_CHECKING:
         from airflow.configuration import conf
         from airflow.exceptions import (
+            AirflowException,
             AirflowFailException,
             AirflowNotFoundException,
             AirflowSkipException,
@@ -23,6 +25,7 @@ except ImportError:
         )
 
 __all__ = [
+    "AirflowException",
     "AirflowFailException",
     "AirflowNotFoundException",
     "AirflowSkipException",

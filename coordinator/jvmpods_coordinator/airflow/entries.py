@@ -42,7 +42,8 @@ def find_entry(
     key = key or (routed if routed in ours else next(iter(ours)) if len(ours) == 1 else None)
     if key is None or key not in ours:
         choices = ", ".join(ours) or f"[sdk] coordinators has no entry whose classpath is {CLASSPATH}"
-        raise LaunchError(Reason.INVALID_CONFIG, f"Choose a coordinator with {option}: {choices}.")
+        unknown = f"jvmpods has no coordinator {key!r}. " if key else "jvmpods has several coordinators. "
+        raise LaunchError(Reason.INVALID_CONFIG, f"{unknown}Choose one with {option}: {choices}.")
     given = ours[key].get("kwargs", {})
     if only is not None:
         given = {name: given[name] for name in only if name in given}

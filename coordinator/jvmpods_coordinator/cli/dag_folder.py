@@ -34,6 +34,9 @@ def check_folder(
         return load(kwargs_file, key or coordinator, required=False).kwargs
 
     try:
+        # First, since its local settings may import our operators.
+        import airflow  # noqa: F401
+
         bundle = DagBundle(bundle_name or first_bundle(), root)
         return list(_findings(root, pkgutil.resolve_name(_CHECKER)(bundle, kwargs_of)))
     except LaunchError as error:

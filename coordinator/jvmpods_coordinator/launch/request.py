@@ -174,7 +174,8 @@ def build_recipe(
         template=merge(defaults, config.template, marker, keep_nulls=True),
         entrypoint=settings.entrypoint,
         java_executable=settings.java_executable,
-        jvm_args=[*filter(None, [heap]), *exit_flag, *settings.jvm_args],
+        # java would take an empty flag, as a template's condition leaves, for the main class.
+        jvm_args=list(filter(None, [heap, *exit_flag, *settings.jvm_args])),
         main_class=command.main_class,
         job=command.job,
         jars=jars.jars,

@@ -16,6 +16,7 @@ from jvmpods_coordinator.airflow.unknowns import UNKNOWN
 
 _COLLECTION = re.compile(r"(list)\[(.+)\]|(dict)[(\[]str, (.+)[)\]]", re.IGNORECASE)
 _PLAIN = {"str": (str, "text"), "int": (int, "a whole number"), "bool": (bool, "true or false")}
+_NAME = re.compile(r"(\.name|Name)$")
 _QUANTITY = re.compile(r"\.((resources\.(limits|requests)|overhead)\[[^]]*\]|sizeLimit)$")
 
 
@@ -31,6 +32,8 @@ def field_faults(value: Any, kind: str = "V1Pod", where: str = "") -> Iterator[s
     elif kind in _PLAIN:
         if not isinstance(value, _PLAIN[kind][0]) or (kind == "int" and isinstance(value, bool)):
             yield _must_be(where, _PLAIN[kind][1])
+        elif _NAME.search(where) and "{{" in str(value):
+            yield f"The pod's field {where} has a template, which its argument does not render."
     elif collection := _COLLECTION.fullmatch(kind):
         yield from _entry_faults(
             value, list if collection[1] else dict, collection[2] or collection[4], where

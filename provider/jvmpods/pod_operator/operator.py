@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import warnings
 from collections.abc import Container, Iterable, Mapping, Sequence
 from datetime import timedelta
@@ -17,7 +16,9 @@ from lazy_object_proxy import Proxy  # type: ignore[import-untyped]
 
 from jvmpods import arguments, pod_arguments
 from jvmpods.base import JobOperator
+from jvmpods.exceptions import JobError
 from jvmpods.pod_operator import support
+from jvmpods.pod_operator.ended_pod import ended_pod
 from jvmpods.pod_operator.hook import PodHook
 from jvmpods.pod_operator.metadata import KINDS, by_key, varying_keys
 from jvmpods.pod_operator.pod import mask_container
@@ -121,10 +122,16 @@ class JvmPodOperator(JobOperator, KubernetesPodOperator):
                 context=context,
                 operator=self,
             )
+        ended = partial(ended_pod, self.pod_request_obj, self.base_container_name, context["ti"])
+        # Proxies, since few subclasses and callbacks read these.
+        self.pod = self.remote_pod = Proxy(partial(ended, "Running", None))
         try:
-            return super().execute(context)
-        finally:
-            self.pod = Proxy(partial(_named, self.pod_request_obj, context["ti"]))
+            result = super().execute(context)
+        except JobError as error:
+            self.remote_pod = Proxy(partial(ended, "Failed", getattr(error, "exit_code", None)))
+            raise
+        self.remote_pod = Proxy(partial(ended, "Succeeded", 0))
+        return result
 
     def _build(self, context: Context) -> Any:
         for name in _DURATIONS_IN_THE_POD:
@@ -198,16 +205,6 @@ def _made_up_context(task: JvmPodOperator) -> Any:
         "task": task,
         "params": task.params,
     }
-
-
-def _named(request: Any, ti: Any) -> Any:
-    """What the original leaves in `self.pod`, for the few subclasses and callbacks that read it."""
-    pod = copy.deepcopy(request)
-    pod.metadata.name, pod.metadata.namespace = (
-        ti.xcom_pull(task_ids=ti.task_id, key=key, map_indexes=ti.map_index)
-        for key in ("pod_name", "pod_namespace")
-    )
-    return pod
 
 
 def _check(operator: type, given: Mapping[str, Any]) -> None:
