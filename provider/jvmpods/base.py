@@ -6,7 +6,6 @@ A Dag file imports this, so what only a running task needs is imported when it r
 from __future__ import annotations
 
 import contextlib
-import signal
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
@@ -78,10 +77,8 @@ class JobOperator(BaseOperator):
             if "error" in event:
                 self.log.error("The trigger failed:\n%s", "".join(event.get("traceback") or [event["error"]]))
             problem = "The deferral has failed." if "error" in event else event.get("problem")
-            if problem and (left := self._time_left(ti)) and signal.getitimer(signal.ITIMER_REAL)[0]:
-                # The worker stays, and Airflow has given it the whole of `execution_timeout` again.
-                signal.setitimer(signal.ITIMER_REAL, left.total_seconds())
-            result = execution.resume(problem)
+            # Airflow has given this worker the whole of `execution_timeout` again.
+            result = execution.resume(problem, self._time_left(ti))
         return self._return_or_defer(result, ti)
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import math
+import time
 from collections.abc import Callable
+from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -68,6 +71,7 @@ class Execution:
         self._retry_joins = bool(job.pod_kwargs["durable"]) and self._retries_left
         self._reschedules: int = context.get("task_reschedule_count") or 0
         self._signalled = False
+        self._deadline = math.inf
         self._link: JobLink | None = None
         mask_secrets(*(getattr(job, name) for name in MAY_HOLD_SECRETS))
 
@@ -100,8 +104,10 @@ class Execution:
             run = acquire(request, client, self._log, deadline, this_try)
             return self._follow(run, encoded, defers=defers, announces=True)
 
-    def resume(self, problem: str | None = None) -> Any:
+    def resume(self, problem: str | None, time_left: timedelta | None) -> Any:
         """After a `problem` of the trigger, this worker stays to the job's end."""
+        if time_left:
+            self._deadline = time.monotonic() + time_left.total_seconds()
         if problem:
             self._log.own.warning(f"{problem} The job goes on, and this worker waits for it.")
         with noticing_term(self.stop):
@@ -144,7 +150,7 @@ class Execution:
                 link.stop()
             announcement = announcing(self._job, run.task, self._ti, self._log.own, defers=defers)
             with announcement if announces else contextlib.nullcontext():
-                outcome = link.follow(encoded, AirflowTaskTimeout, defer=defers)
+                outcome = link.follow(encoded, AirflowTaskTimeout, defer=defers, deadline=self._deadline)
             if isinstance(outcome, Detached) and run.hold:
                 listener.at_end_of_try(self._ti, lambda error: self._settle_detached(run))
                 if defers:

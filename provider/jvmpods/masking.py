@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import html
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
-from urllib.parse import unquote, unquote_plus
+from urllib.parse import quote_plus, unquote, unquote_plus
 
 from jvmpods.arguments import as_text
 from jvmpods_coordinator.airflow.masker import AirflowMasker
@@ -22,6 +23,8 @@ _LOGIN = re.compile(r"://[^\s/:]*+:([^\s/]+)@|\bjdbc:oracle:\w++:[^\s/@:]++/\"?(
 _OPTION = re.compile(r"([\w.-]++)=(.*)", re.DOTALL)
 _PLAIN = re.compile(r"[A-Za-z0-9]+")
 _OTHER_FORMS = {" ": [r"\+"], "&": ["&amp;"], "<": ["&lt;"], ">": ["&gt;"], '"': ["&quot;"], "'": ["&apos;"]}
+_LONGEST_ESCAPED = 1000
+"""A longer secret is a file, whose lines are masked one by one."""
 _DRIVERS_NAME = "pwd"
 """For a password in some drivers' addresses. As the name of a variable it is a folder."""
 
@@ -37,7 +40,7 @@ def mask_secrets(*inputs: Any) -> None:
     # Each line too, since Airflow may take the first line's mask before that of the whole.
     parts = {part for secret in known | found for part in (secret, *map(str.strip, secret.splitlines()))}
     escaped = {form for part in parts - {""} for form in _escaped_forms(part, texts)}
-    masker.add(found | escaped)
+    masker.add(found | escaped | {form for part in parts for form in _as_a_job_escapes(part)})
     masker.add_lines()
 
 
@@ -108,6 +111,18 @@ def _as_json(text: str) -> Any:
         return json.loads(text, parse_int=str, parse_float=str) if text.lstrip()[:1] in "{[" else None
     except (ValueError, RecursionError):
         return None
+
+
+def _as_a_job_escapes(secret: str) -> Iterator[str]:
+    """As Java's usual encoders of JSON, URLs and XML would print it. Each form slows the log a little."""
+    if _PLAIN.fullmatch(secret) or len(secret) > _LONGEST_ESCAPED:
+        return
+    in_json = json.dumps(secret, ensure_ascii=False)[1:-1]
+    in_url = quote_plus(secret, safe="*", errors="replace").replace("~", "%7E")
+    in_xml = html.escape(secret, quote=False)
+    in_attribute = in_xml.replace('"', "&quot;")
+    yield from (in_json, json.dumps(secret)[1:-1], in_url, in_url.replace("+", "%20"))
+    yield from (in_xml, in_attribute, in_attribute.replace("'", "&apos;"))
 
 
 def _escaped_forms(secret: str, text: str) -> set[str]:

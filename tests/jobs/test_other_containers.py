@@ -32,7 +32,7 @@ def test_a_failed_init_container_is_retried_with_the_end_of_its_output_masked(si
     task = job(f"{arguments}, failed_pod_ttl=0", retries_left=True).wait()
     assert task.state == "up_for_retry", task.describe()
     assert task.events("container.fetch") == [*map(str, range(202, 301)), "refused: ***"]
-    assert all(words in task.text() for words in ("InitContainerFailed", "fetch", "code 7"))
+    assert all(words in task.text() for words in ("InitContainerFailed", "code 7", "300\\nrefused: ***"))
     assert "hunter2222" not in task.text()
 
 

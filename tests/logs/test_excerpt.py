@@ -2,6 +2,7 @@
 
 import pytest
 
+from jvmpods_coordinator.output.excerpt import EARLIER
 from jvmpods_link.sidecar import tail
 from tests.logs.printed import ERR
 
@@ -54,6 +55,12 @@ def test_the_death_of_main_is_quoted_however_long_other_threads_go_on(job):
 def test_it_comes_before_the_exception_of_a_shutdown_hook(job):
     hook = 'Exception in thread "hook" acme.Closed\n\tat acme.Hook.run(Hook.java:1)'
     assert job().print(f"{UNCAUGHT}\n{hook}\n").excerpt() == f"{TRACE}\n{hook}"
+
+
+def test_a_logged_error_is_not_hidden_by_a_later_one(job):
+    alert = "acme.MailFailed: no route\n\tat acme.Alert.send(Alert.java:1)"
+    printed = job().print(f"{logged('ERROR')}{TRACE}\n{logged('ERROR')}{alert}\n")
+    assert printed.excerpt() == f"{alert}\n{EARLIER}\n{TRACE}"
 
 
 def test_a_long_message_is_masked_before_it_is_cut(job):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from jvmpods_coordinator.output.excerpt import EARLIER
 from tests.logs import libraries
 from tests.logs.printed import ERR, OUT
 
@@ -32,7 +33,8 @@ def test_levels_traces_and_the_cause(job, source, name):
     excerpt = printed.excerpt()
     assert "java.lang.IllegalStateException: the job broke\n\tat Speak.failure(" in excerpt
     assert "\nCaused by: java.lang.ArithmeticException: the root cause\n" in excerpt
-    assert not [words for words in ("handled at", "between", "not the root", "INFO") if words in excerpt]
+    cause = excerpt.partition(EARLIER)[0]
+    assert not [words for words in ("handled at", "between", "not the root", "INFO") if words in cause]
 
     assert job().print(output, ERR, size=211).end().records == printed.records
 

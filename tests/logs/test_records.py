@@ -43,6 +43,7 @@ def test_a_level_counts_only_where_a_layout_has_it(job, line, level):
     [
         [("warning", WARNING), ("warning", TRACE), ("info", "next")],
         [("warning", WARNING), ("warning", f"Oops: in no package\n{FRAME}")],
+        [("warning", WARNING), ("warning", f"{TRACE}\nWrapped by: {TRACE}")],
         [("warning", WARNING), ("warning", "java.lang.NullPointerException")],
         [("warning", WARNING), ("info", "plain"), ("info", TRACE)],
         [("warning", WARNING), ("info", "  at least 3 rows (of 4)")],

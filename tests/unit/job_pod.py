@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 from jvmpods_coordinator.launch.job import JobLink
 from jvmpods_coordinator.launch.job_log import JobLog
-from jvmpods_link.protocol.constants import KEEPS_MASKS, Topic
+from jvmpods_link.protocol.constants import JVM_RUNS, KEEPS_MASKS, Topic
 from jvmpods_link.protocol.messages import MAX_PAYLOAD, Channel, Notice
 from jvmpods_link.protocol.session import Session
 from jvmpods_link.proxy.values import Detached, Holder, LinkConfig
@@ -26,7 +26,7 @@ class Pod:
     problem = None
 
     def __init__(self, folder):
-        self.session = Session("pod", {KEEPS_MASKS: True})
+        self.session = Session("pod", {KEEPS_MASKS: True, JVM_RUNS: True})
         self.streams = Streams(self.session, folder, time.monotonic)
         self.reachable = True
         self.turns = 0
@@ -40,6 +40,7 @@ class Pod:
         self.unread += ((channel, data[at : at + MAX_PAYLOAD]) for at in range(0, len(data), MAX_PAYLOAD))
 
     def exit(self, code=0):
+        self.session.set_option(JVM_RUNS, False)
         self.print(json.dumps({"code": code, "cause": None, "heapExhausted": False}).encode(), Channel.EXIT)
 
     def got(self, channel):
@@ -99,8 +100,8 @@ class Worker:
         )
         self.link = JobLink(run, **options)
 
-    def follow(self, *, defer=False):
-        return self.link.follow(INPUT, TimeoutError, defer=defer)
+    def follow(self, *, defer=False, **options):
+        return self.link.follow(INPUT, TimeoutError, defer=defer, **options)
 
     def _redact(self, text):
         for secret in self.secrets:

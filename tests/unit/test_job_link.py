@@ -244,6 +244,57 @@ def test_a_worker_of_an_earlier_release_gets_no_tail_and_leaves_its_progress_in_
     assert (second.lines, second.log.failure_excerpt()) == (["1%\r2%"], "2%")
 
 
+def test_a_job_that_prints_during_each_write_is_deferred_and_loses_no_line(pod, worker, monkeypatch):
+    first, printed = worker(FIRST), []
+
+    def print_another():
+        printed.append(f"line {len(printed)}")
+        pod.print(text_of(printed[-1:]))
+        wait_for(lambda: not pod.unread, "the line to be sent")
+
+    write_due = first.log.write_due
+    monkeypatch.setattr(first.log, "write_due", lambda: (write_due(), print_another()))
+    printed.append("line 0")
+    pod.print(text_of(printed))
+    second = worker(deferred(first))
+    pod.exit()
+    second.follow()
+    assert first.lines + second.lines == printed
+
+
+def test_a_resumed_job_that_is_past_its_time_is_stopped(pod, worker, meanwhile):
+    second = worker(deferred(worker(FIRST)))
+    following = meanwhile(second.follow, deadline=0)
+    wait_for(lambda: pod.got(Channel.TIME_LIMIT), "the order to stop")
+    pod.exit(143)
+    with pytest.raises(TimeoutError, match="execution_timeout"):
+        following.result()
+
+
+def test_one_that_had_ended_is_collected_however_late(pod, worker, meanwhile):
+    second = worker(deferred(worker(FIRST)))
+    pod.print(b"last\n")
+    pod.exit()
+    second.flowing.clear()
+    following = meanwhile(second.follow, deadline=0)
+    wait_for(lambda: pod.turns > 400, "the time in which it would have given up")
+    second.flowing.set()
+    assert (following.result().code, second.lines) == (0, ["last"])
+
+
+def test_a_job_that_is_left_or_stopped_in_the_middle_of_a_secret_leaves_no_half(pod, worker, meanwhile):
+    first = worker(FIRST, {"hunter2-hunter2"})
+    pod.print(b"used hunter2-hun")
+    second = worker(deferred(first), {"hunter2-hunter2"})
+    assert first.log.failure_excerpt() == "used ***"
+    second.link.time_out()
+    following = meanwhile(second.follow)
+    wait_for(lambda: pod.got(Channel.TIME_LIMIT), "the order to stop")
+    pod.exit(143)
+    following.result()
+    assert second.lines == ["used ***"]
+
+
 def test_a_long_line_is_whole_after_a_deferral(pod, worker):
     pod.print("€".encode() * 1_000_000 + b"\xe2")
     first = worker(FIRST)

@@ -96,6 +96,21 @@ def test_a_known_secret_is_masked_whichever_characters_its_encoder_escapes(maske
     assert masker.redact(argument).replace('"', "").replace("\\", "") == "before *** after"
 
 
+@pytest.mark.parametrize(
+    "printed",
+    [
+        r"Kk4\"m é\\P'w~<7",
+        r"Kk4\"m \u00e9\\P'w~<7",
+        "Kk4%22m+%C3%A9%5CP%27w%7E%3C7",
+        "Kk4%22m%20%C3%A9%5CP%27w%7E%3C7",
+        "Kk4&quot;m é\\P&apos;w~&lt;7",
+    ],
+)
+def test_a_secret_is_masked_when_the_job_itself_has_escaped_it(masker, printed):
+    mask_secrets({"DB_PASSWORD": "Kk4\"m é\\P'w~<7"})
+    assert masker.redact(f"used {printed}.") == "used ***."
+
+
 def test_a_line_is_masked_before_the_supervisor_copies_it_to_the_workers_stdout(masker):
     masker.add_mask("hunter2")
     logger = CapturingLogger()

@@ -15,13 +15,20 @@ from jvmpods_link.protocol.constants import CONTAINER_LOG_PATH, Role
 from jvmpods_link.transport.http_client import Client
 from jvmpods_link.transport.relay_address import Refused
 
+_QUOTED_LINES, _LONGEST_QUOTED_LINE = 5, 600
 _LONGEST_PAUSE = 1.0
 _LARGEST_LOG = 16 * 1024 * 1024
 """More than a kubelet keeps by default."""
 
 
-def log_failed_init_container(task: JvmTask, log: TaskLog) -> None:
-    _copy(task, log, None)
+def with_init_output(diagnosis: Diagnosis, task: JvmTask, log: TaskLog) -> Diagnosis:
+    """The result quotes the failed container, so it must not go into a release."""
+    last = [line for line in _copy(task, log, None) if line.strip()][-_QUOTED_LINES:]
+    # Never cut, since half a secret would not be masked.
+    quoted = "\n".join(line if len(line) <= _LONGEST_QUOTED_LINE else "[...]" for line in last)
+    return (
+        Diagnosis(diagnosis.reason, f"{diagnosis.message} Its output ends:\n{quoted}") if last else diagnosis
+    )
 
 
 def log_containers(task: JvmTask, log: TaskLog, names: Collection[str], *, init: bool) -> None:
@@ -65,8 +72,8 @@ def _await(task: JvmTask, log: TaskLog, name: str, is_cancelled: Callable[[], bo
     return Diagnosis(Reason.CANCELLED, f"Airflow ended the task before the {what} had ended.")
 
 
-def _copy(task: JvmTask, log: TaskLog, name: str | None) -> None:
-    """A failure is only a warning."""
+def _copy(task: JvmTask, log: TaskLog, name: str | None) -> list[str]:
+    """Return the lines. A failure is only a warning."""
     output, problem = bytearray(), ""
     try:
         with Client(task.address(Role.LAUNCHER)) as relay:
@@ -81,8 +88,9 @@ def _copy(task: JvmTask, log: TaskLog, name: str | None) -> None:
         problem = str(error)
     *lines, rest = bytes(output).split(b"\n")
     # A line that was cut could end in the first half of a secret.
-    for line in [*lines, rest] if rest and not problem else lines:
-        log.other_container(str(name), line)
+    whole = [*lines, rest] if rest and not problem else lines
+    logged = [log.other_container(str(name), line) for line in whole]
     if problem:
         what = f"the container {name}" if name else "the init container"
         log.own.warning(f"The output of {what} of {task.pod} is missing or incomplete: {problem}.")
+    return logged

@@ -15,7 +15,14 @@ from queue import Empty, SimpleQueue
 from jvmpods_coordinator.launch.job_log import JobLog
 from jvmpods_coordinator.launch.run import Run
 from jvmpods_coordinator.launch.sealed_masks import seal, unseal
-from jvmpods_link.protocol.constants import KEEPS_MASKS, LAST_DUMP_TIMEOUT, OOM_EXIT_CODE, READS_JOBS
+from jvmpods_coordinator.launch.task_log import STREAMS
+from jvmpods_link.protocol.constants import (
+    JVM_RUNS,
+    KEEPS_MASKS,
+    LAST_DUMP_TIMEOUT,
+    OOM_EXIT_CODE,
+    READS_JOBS,
+)
 from jvmpods_link.protocol.messages import MAX_PAYLOAD, Action, Channel, Data
 from jvmpods_link.proxy.values import Detached, ExitReport, Lost, Outcome
 from jvmpods_link.proxy.worker_link import TURN
@@ -88,10 +95,18 @@ class JobLink:
         """Stop the job after a thread dump."""
         self._give(_Order.TIME_OUT, self._grace + LAST_DUMP_TIMEOUT)
 
-    def follow(self, encoded_input: bytes, time_limit: type[BaseException], *, defer: bool) -> Outcome:
-        """With `defer` it detaches as soon as the job has its input and no output waits.
+    def follow(
+        self,
+        encoded_input: bytes,
+        time_limit: type[BaseException],
+        *,
+        defer: bool,
+        deadline: float = math.inf,
+    ) -> Outcome:
+        """With `defer` it detaches as soon as the job has its input and little output waits.
 
-        An exception stops the job, and one of the class `time_limit` gets a thread dump first.
+        An exception stops the job, and one of the class `time_limit` gets a thread dump first. It raises that
+        one itself at `deadline`, unless the job had ended before this worker came.
         """
         serve = partial(copy_context().run, self._serve, encoded_input, defer)
         self._server = threading.Thread(target=serve, daemon=True)
@@ -100,6 +115,8 @@ class JobLink:
             while self._error is None and self._outcome is None:
                 if self._stop_asked and self._order is None:
                     self._give(_Order.LEAVE if self._should_leave() else _Order.TERM)
+                if time.monotonic() > deadline and self._opened and self._found_running:
+                    raise time_limit("The job is past its execution_timeout.")
                 self._await_news()
             if self._error is not None:
                 raise self._error
@@ -137,6 +154,11 @@ class JobLink:
     def _grace(self) -> float:
         return self._run.task.spec.pod.termination_grace_seconds
 
+    @property
+    def _found_running(self) -> bool:
+        peer = self._link.session.peer
+        return bool(peer and peer.options.get(JVM_RUNS))
+
     def _give(self, order: _Order, patience: float = math.inf) -> None:
         """`patience` is for how many seconds in all the JVM may then leave the log idle."""
         self._order, self._patience = order, patience
@@ -155,7 +177,8 @@ class JobLink:
         with contextlib.closing(self._link) as link:
             try:
                 outcome = self._follow(encoded_input, defer)
-                if isinstance(outcome, Lost) and self._logging is None:
+                # A job that we stop may be in the middle of a line too.
+                if (isinstance(outcome, Lost) or self._obeyed) and self._logging is None:
                     self._job_log.broken_off()
                 self._outcome = outcome
             except Exception as error:
@@ -239,8 +262,14 @@ class JobLink:
         session = self._link.session
         if self._stop_asked or self._order or self._job_log.line_is_cut:
             return False
-        caught_up = (paused and session.peek() is None) or self._collected > _MOST_COLLECTED
+        caught_up = (paused and self._only_a_trickle_waits()) or self._collected > _MOST_COLLECTED
         return caught_up and session.live and session.drained
+
+    def _only_a_trickle_waits(self) -> bool:
+        """A job that prints steadily has added lines during each write. The next worker gets those."""
+        waiting = self._link.session.waiting
+        is_output = all(record.channel in STREAMS for record in waiting)
+        return is_output and sum(len(record.payload) for record in waiting) < _BACKLOG_SIZE // 4
 
     def _log_next(self) -> None:
         records, size = [], 0

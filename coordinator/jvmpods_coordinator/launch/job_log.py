@@ -109,7 +109,7 @@ class JobLog(TaskLog):
         streams = {channel: Lines(self.secrets) for channel in STREAMS}
         printed = [(age, channel, streams[channel].feed(data)) for age, channel, data in chunks]
         for channel, stream in streams.items():
-            if not self._whole:
+            if not self._whole or self._ended_at is None:
                 stream.broken_off()
             printed.append((0, channel, stream.end()))
         return excerpt(

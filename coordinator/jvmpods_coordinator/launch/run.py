@@ -13,7 +13,7 @@ from jvmpods_api.reasons import Diagnosis, LaunchError, Reason
 from jvmpods_coordinator.launch import durable
 from jvmpods_coordinator.launch.boot_output import with_boot_output
 from jvmpods_coordinator.launch.client import KubeClient
-from jvmpods_coordinator.launch.container_logs import log_failed_init_container
+from jvmpods_coordinator.launch.container_logs import with_init_output
 from jvmpods_coordinator.launch.durable import Hold, StateStore, Try
 from jvmpods_coordinator.launch.heartbeats import Heartbeats
 from jvmpods_coordinator.launch.request import LaunchRequest
@@ -52,7 +52,7 @@ def acquire(
         with contextlib.ExitStack() as releasing:
             releasing.callback(task.release, failure.diagnosis, log.own.warning)
             if is_task and failure.diagnosis.reason is Reason.INIT_CONTAINER_FAILED:
-                log_failed_init_container(task, log)
+                raise NotReady(with_init_output(failure.diagnosis, task, log), task, None) from None
             if task.status.output_held:
                 quoting = with_boot_output(failure.diagnosis, task, log if is_task else None)
                 raise NotReady(quoting, task, failure.relay_problem) from None

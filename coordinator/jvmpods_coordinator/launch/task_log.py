@@ -62,10 +62,11 @@ class TaskLog:
         """Write the lines that have no newline."""
         _off_main_thread(self._flush)
 
-    def other_container(self, name: str, line: bytes) -> None:
-        """Log a whole line of a container that is not the task's."""
+    def other_container(self, name: str, line: bytes) -> str:
+        """Log a whole line of a container that is not the task's, and return it masked."""
         text = self._redact(line.decode(errors="replace").removesuffix("\r"))
         _off_main_thread(self._named(f"container.{name}").info, text)
+        return text
 
     def started(self, task: JvmTask, submitted_at: float, created_at: float) -> None:
         """The start is timed from this log's creation."""

@@ -15,6 +15,7 @@ from jvmpods_link.protocol.messages import Channel
 Printed = Iterable[tuple[float, Channel, list[str]]]
 """Lines, with how many seconds before its end the job printed them."""
 
+EARLIER = "An earlier error:"
 _RECENT_SECONDS, _RECENT_RECORDS = 60.0, 50
 """A job that has gone on for longer than either after an exception has handled it."""
 _LAST_LINES, _LINES_AFTER, _MESSAGE_LINES, _FRAMES = 20, 5, 6, 2
@@ -40,10 +41,11 @@ def excerpt(printed: Printed, redact: Callable[[str], str]) -> str:
         return _fitting([_shown(line) for part in parts for line in part][-count:])
 
     recent = [each for each in records[-_RECENT_RECORDS:] if each in traces and each not in stale]
+    errors = [record for record in recent if record.level in ("error", "critical")]
     suspects = (
         [record for record, trace in traces.items() if trace.startswith(_IN_MAIN)]
         or [record for record in recent if traces[record].startswith(TRACEBACK)]
-        or [record for record in recent if record.level in ("error", "critical")]
+        or errors
         or [record for record in recent if record.level == "info" and not record.by_logger]
     )
     if not suspects:
@@ -51,7 +53,11 @@ def excerpt(printed: Printed, redact: Callable[[str], str]) -> str:
     # What the job said afterwards may be the real cause. A framework's account of its shutdown is not.
     after = records[records.index(suspects[-1]) + 1 :]
     said = [record for record in after if not (record.by_logger and record.level in ("debug", "info"))]
-    return "\n".join([*_summary(masked(traces[suspects[-1]])), *quote(said, _LINES_AFTER)])
+    lines = [*_summary(masked(traces[suspects[-1]])), *quote(said, _LINES_AFTER)]
+    if suspects is errors and len(errors) > 1:
+        # The last may only be that of an alert, or of a shutdown hook.
+        lines += [EARLIER, *_summary(masked(traces[errors[0]]))]
+    return "\n".join(lines)
 
 
 def _records(printed: Printed) -> list[Record]:

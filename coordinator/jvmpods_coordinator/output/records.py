@@ -139,7 +139,7 @@ class _Stream:
         if FRAME.match(start):
             return _After.FRAME
         if self.open and self._after is _After.FRAME:
-            if start.lstrip().startswith((CAUSE, "Suppressed: ")):
+            if start.lstrip().startswith((CAUSE, "Suppressed: ", "Wrapped by: ")):
                 return _After.THROWN
             if start.startswith("\t") and not self._undecided:
                 return _After.FRAME

@@ -56,6 +56,8 @@ LONGEST_LINE = 16 * 1024 * 1024
 """Bytes past which a job's worker logs a line in parts."""
 KEEPS_MASKS = "keepsMasks"
 """In the greeting of an end that knows `Channel.MASKS`. One of version 0.1.0 would hang up on it."""
+JVM_RUNS = "jvmRuns"
+"""In a sidecar's greeting, until the JVM has ended. Its output may take a worker much longer."""
 READS_JOBS = "readsJobs"
 """In the greeting of a worker that takes `Channel.TAIL`, and logs a line up to its last carriage return."""
 

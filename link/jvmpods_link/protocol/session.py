@@ -74,6 +74,10 @@ class Session:
         self._received = 0
         self._unreported_cost = 0
 
+    def set_option(self, name: str, value: object) -> None:
+        """For later greetings."""
+        self._options = {**self._options, name: value}
+
     @property
     def holder(self) -> int:
         return int(self._options.get("holder", 0))

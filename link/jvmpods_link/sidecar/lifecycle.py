@@ -17,6 +17,7 @@ from typing import Any
 
 from jvmpods_link.protocol.constants import (
     DUMPS_THREADS,
+    JVM_RUNS,
     KEEPS_MASKS,
     NEVER_STARTED,
     RUN_DIR,
@@ -64,7 +65,7 @@ class Sidecar:
         self._jvm = Jvm(settings, jars, RUN_DIR, address, self._poller)
         self._stopping = Stop(self._jvm)
         identity = f"{os.environ['POD_UID']}/{os.urandom(8).hex()}"
-        self._session = Session(identity, {DUMPS_THREADS: True, KEEPS_MASKS: True})
+        self._session = Session(identity, {DUMPS_THREADS: True, KEEPS_MASKS: True, JVM_RUNS: True})
         self._streams = Streams(self._session, RUN_DIR, time.monotonic)
         self._link = SessionDriver(address, self._session, self._poller, self._on_notice, self._link_changed)
         self._dumps = ThreadDumps(self._jvm, self._link.connection.send)
@@ -82,6 +83,7 @@ class Sidecar:
 
     def run(self) -> None:
         self._run_jvm()
+        self._session.set_option(JVM_RUNS, False)
         self._read_to_the_end()
         self._hand_over_the_rest()
         self._send_final_report()
