@@ -78,10 +78,10 @@ def test_a_run_that_is_cut_off_keeps_other_parts_and_passes_on_no_earlier_figure
 
 
 def test_a_failure_fails_a_part_that_has_no_guard_and_names_no_folder(path):
-    recorder = Recorder(path, {}, {}, ["job"])
-    recorder.fail_unfinished(["job"], RuntimeError("/home/someone/node.log has ended\nand says more"))
-    assert guards.complaints(recorder.result, ["job"]) == [
-        "`job`, not finished: RuntimeError: node.log has ended"
+    recorder = Recorder(path, {}, {}, ["bundle"])
+    recorder.fail_unfinished(["bundle"], RuntimeError("/home/someone/node.log has ended\nand says more"))
+    assert guards.complaints(recorder.result, ["bundle"]) == [
+        "`bundle`, not finished: RuntimeError: node.log has ended"
     ]
 
 
