@@ -114,14 +114,14 @@ def _as_json(text: str) -> Any:
 
 
 def _as_a_job_escapes(secret: str) -> Iterator[str]:
-    """As Java's usual encoders of JSON, URLs and XML would print it. Each form slows the log a little."""
+    """As Python, and Java's usual encoders of JSON, URLs and XML, print it. Each form slows the log."""
     if _PLAIN.fullmatch(secret) or len(secret) > _LONGEST_ESCAPED:
         return
     in_json = json.dumps(secret, ensure_ascii=False)[1:-1]
     in_url = quote_plus(secret, safe="*", errors="replace").replace("~", "%7E")
     in_xml = html.escape(secret, quote=False)
     in_attribute = in_xml.replace('"', "&quot;")
-    yield from (in_json, json.dumps(secret)[1:-1], in_url, in_url.replace("+", "%20"))
+    yield from (repr(secret)[1:-1], in_json, json.dumps(secret)[1:-1], in_url, in_url.replace("+", "%20"))
     yield from (in_xml, in_attribute, in_attribute.replace("'", "&apos;"))
 
 

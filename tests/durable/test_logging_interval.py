@@ -12,7 +12,8 @@ from tests.durable.test_tries import reasons
 
 pytestmark = pytest.mark.slow
 
-JOB = "JvmOperator(**JOB, deferrable=True, logging_interval=1, detach_timeout=8)"
+SECRET = "properties={'db.password': 'hunter2'}"
+JOB = f"JvmOperator(**JOB, deferrable=True, logging_interval=1, detach_timeout=8, {SECRET})"
 NO_RETRIES = {"retries_left": False, "max_tries": 0}
 
 

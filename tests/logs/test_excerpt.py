@@ -23,6 +23,11 @@ def test_it_has_no_colours_and_no_markers_of_groups(job):
     assert job().print("::group::load\n\x1b[31mno rows\x1b[0m::endgroup::").excerpt() == "load\nno rows"
 
 
+def test_a_long_help_text_does_not_hide_the_error_before_it(job):
+    printed = job().print("Error: no such option\nUsage: spark-submit [options]\n" + "  --option\n" * 100)
+    assert printed.excerpt() == "Error: no such option"
+
+
 def test_with_no_output_it_is_empty(job):
     assert job().print("\n").excerpt() == ""
 

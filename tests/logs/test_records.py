@@ -17,6 +17,7 @@ TRACEBACK = 'Traceback (most recent call last):\n  File "job.py", line 1, in <mo
     ("line", "level"),
     [
         ("ERROR: 0 rows", "info"),
+        ("WARNING:root:as a PySpark job logs", "warning"),
         ("SEVERE: with no heading", "info"),
         ("12:00:00.000 no ERROR so far", "info"),
         ("12:00:00.000 [main] said [it] ERROR twice", "info"),

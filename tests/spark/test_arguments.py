@@ -98,6 +98,8 @@ def in_the_pod(job, **variables):
         ({"conf": {"spark.kubernetes.driver.secretKeyRef.A": "a:b"}}, "Use `pod_template`"),
         ({"conf": {"spark.kubernetes.allocation.pods.allocator": "statefulset"}}, "must own"),
         ({"conf": {"spark.driver.port": "{{ 1 }}"}}, "Leave it out"),
+        ({"conf": {"spark.driver.extraJavaOptions": "-Xmx2g"}}, "Use `driver_memory`"),
+        ({"application_args": [None]}, "leave it out"),
         ({"conn_id": "spark_default"}, "Give `master`"),
         ({"args": ["a"]}, "Use `application_args`"),
     ],
@@ -123,6 +125,7 @@ def test_a_mapped_task_is_checked_too_and_may_expand_any_argument():
         ({"application": "absent.jar"}, "absent.jar of `application` is not on the worker.*local://"),
         ({"jars": "app.jar,/opt/absent.jar"}, "/opt/absent.jar of `jars`"),
         ({"executor_memory": "{{ '4 gigs' }}"}, "such as 4g"),
+        ({"jars": "lib/*.jar"}, "of `jars` is not on the worker"),
         ({"env": "{{ 'text' }}"}, "env became text"),
         ({"deploy_mode": "{{ 'cluster' }}"}, "only client mode"),
         ({"master": "{{ '' }}", "conf": {"spark.driver.host": "a"}}, "cannot set spark.driver.host"),
@@ -144,6 +147,17 @@ def test_or_else_before_any_pod(make, arguments, cure):
         rendered(make(**arguments))
     assert not caught.value.diagnosis.retryable
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_properties_file_is_masked_and_guarded_as_conf_is(make, masker, tmp_path):  # noqa: F811
+    (tmp_path / "my.conf").write_bytes(
+        b"\xef\xbb\xbfspark.db.password  hun\\\r\n  ter\\=2 \r\nspark.a=plain\r\n"
+    )
+    rendered(make(properties_file="my.conf"))
+    assert masker.redact("hunter=2 plain") == "*** plain"
+    (tmp_path / "my.conf").write_text("spark.executorEnv.API_TOKEN: hunter3")
+    with pytest.raises(LaunchError, match="secretKeyRef"):
+        make(properties_file="my.conf")._job(None)
 
 
 def test_passwords_are_masked_in_each_form_but_the_names_of_secrets_are_no_passwords(make, masker):  # noqa: F811

@@ -262,6 +262,12 @@ def test_a_job_that_prints_during_each_write_is_deferred_and_loses_no_line(pod, 
     assert first.lines + second.lines == printed
 
 
+def test_a_resumed_job_with_a_secret_is_deferred_again(pod, worker, meanwhile):
+    second = worker(deferred(worker(FIRST, {"hunter2"})), {"hunter2"})
+    resuming = meanwhile(second.link.follow, b"", TimeoutError, defer=True)
+    assert isinstance(resuming.result(30), Detached)
+
+
 def test_a_resumed_job_that_is_past_its_time_is_stopped(pod, worker, meanwhile):
     second = worker(deferred(worker(FIRST)))
     following = meanwhile(second.follow, deadline=0)

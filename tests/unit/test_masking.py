@@ -101,6 +101,7 @@ def test_a_known_secret_is_masked_whichever_characters_its_encoder_escapes(maske
     [
         r"Kk4\"m é\\P'w~<7",
         r"Kk4\"m \u00e9\\P'w~<7",
+        r"""Kk4"m é\\P\'w~<7""",
         "Kk4%22m+%C3%A9%5CP%27w%7E%3C7",
         "Kk4%22m%20%C3%A9%5CP%27w%7E%3C7",
         "Kk4&quot;m é\\P&apos;w~&lt;7",

@@ -19,6 +19,7 @@ EARLIER = "An earlier error:"
 _RECENT_SECONDS, _RECENT_RECORDS = 60.0, 50
 """A job that has gone on for longer than either after an exception has handled it."""
 _LAST_LINES, _LINES_AFTER, _MESSAGE_LINES, _FRAMES = 20, 5, 6, 2
+_LONGEST_HELP = 200
 _LONGEST_LINE, _LONGEST_PART = 600, 2000
 _IN_MAIN = 'Exception in thread "main" '
 _MARKUP = re.compile(f"{COLOUR.pattern}|::(?:end)?group::")
@@ -49,7 +50,7 @@ def excerpt(printed: Printed, redact: Callable[[str], str]) -> str:
         or [record for record in recent if record.level == "info" and not record.by_logger]
     )
     if not suspects:
-        return "\n".join(quote(records, _LAST_LINES))
+        return "\n".join(quote(_without_help_text(records), _LAST_LINES))
     # What the job said afterwards may be the real cause. A framework's account of its shutdown is not.
     after = records[records.index(suspects[-1]) + 1 :]
     said = [record for record in after if not (record.by_logger and record.level in ("debug", "info"))]
@@ -58,6 +59,14 @@ def excerpt(printed: Printed, redact: Callable[[str], str]) -> str:
         # The last may only be that of an alert, or of a shutdown hook.
         lines += [EARLIER, *_summary(masked(traces[errors[0]]))]
     return "\n".join(lines)
+
+
+def _without_help_text(records: list[Record]) -> list[Record]:
+    """spark-submit and its like follow their one line of error with a hundred of usage."""
+    for at in range(max(len(records) - _LONGEST_HELP, 0), len(records) - _LAST_LINES):
+        if records[at].text.startswith("Usage: "):
+            return records[:at] or records
+    return records
 
 
 def _records(printed: Printed) -> list[Record]:

@@ -28,6 +28,7 @@ _LAYOUT = re.compile(
     rf"(?:{_TIME} ++(?:{_THREAD} ++)?|{_UNCONFIGURED_LOG4J})(TRACE|DEBUG|INFO|WARN|ERROR|FATAL) "
 )
 """Logback and Log4j 2 name the thread before the level. Spring Boot and Spark do not."""
+_PYTHON = re.compile(r"(DEBUG|INFO|WARNING|ERROR|CRITICAL):[\w.]++:")
 JUL_HEADING = re.compile(r"[A-Z][a-z]{2} \d\d, \d{4} \d\d?:\d\d:\d\d\s[AP]M \S")
 """The first of the two lines of java.util.logging. The second has the level."""
 
@@ -39,7 +40,7 @@ def plain_start(line: str) -> str:
 
 def level_of(line: str) -> Level | None:
     start = plain_start(line)
-    if found := _LAYOUT.match(start):
+    if found := _LAYOUT.match(start) or _PYTHON.match(start):
         return _LEVELS[found[1]]
     return _json_level(fields) if start.startswith("{") and (fields := json_fields(line)) else None
 

@@ -109,6 +109,8 @@ class DurableTask:
         if record.channel is Channel.MASKS:
             self._masks.add_sealed(record.payload)
             self.joinable = self.joinable and self._masks.complete
+            # A worker that has resumed the job sends nothing else, and defers only once this has arrived.
+            self._session.acknowledge()
             return
         data = record.payload
         while data:

@@ -150,6 +150,11 @@ def _problems(given: Mapping[str, Any], is_known: Callable[[Any], bool]) -> Iter
         if any(entry.startswith("image:") for entry in entries(known.get(name))):
             yield f"{name} has a path with image:. Spark spells that local://, as in local:///opt/app.jar."
     yield from size_problems(known, conf)
+    for side in ("driver", "executor"):
+        if "-Xmx" in str(every_key.get(f"spark.{side}.extraJavaOptions")):
+            yield f"Spark takes no -Xmx in spark.{side}.extraJavaOptions. Use `{side}_memory`."
+    if isinstance(given["application_args"], list) and None in given["application_args"]:
+        yield "an entry of application_args is None. Give it a value, or leave it out."
     own_keys = _OWN_KEYS
     if given["master"] is None or "master" in known:
         yield from _master_problems(known.get("master"), given)

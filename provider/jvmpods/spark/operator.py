@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from jvmpods import remote
 from jvmpods.arguments import plain
-from jvmpods.masking import mask_secrets
 from jvmpods.operators import JvmOperator, naming
 from jvmpods.spark import arguments
+from jvmpods.spark.secrets import guard_secrets, mask_conf
 from jvmpods_api.reasons import LaunchError, Reason
 
 if TYPE_CHECKING:
@@ -129,7 +129,7 @@ class SparkOperator(JvmOperator):
     def _mask(self, name: str, value: Any) -> None:
         super()._mask(name, value)
         if name == "conf" and isinstance(value, Mapping):
-            mask_secrets(*({"" if arguments.holds_a_name(key) else key: value[key]} for key in value))
+            mask_conf(value)
         elif name in (*arguments.PATHS, "repositories"):
             remote.mask(arguments.entries(value))
         elif name == "executor_pod_template":
@@ -141,27 +141,27 @@ class SparkOperator(JvmOperator):
         job = super()._job(context)
         given = {name: plain(getattr(self, name)) for name in (*arguments.TEMPLATED, "verbose")}
         if context is None:
-            return submitting(job, _checked(given))
+            self._check_and_mask(given, job)
+            return submitting(job, given)
         with self._sparing_deferred_job(context, "The making of Spark's command"):
             from jvmpods.request import check_rendered
             from jvmpods.spark.lineage import lineage_conf
-            from jvmpods.spark.secrets import guard_secrets
             from jvmpods_coordinator.airflow.installation import task_instance
 
             check_rendered(job)
-            for name, value in _checked(given).items():
-                self._mask(name, value)  # A subclass may have set it since it was rendered.
-            guard_secrets(given)
+            self._check_and_mask(given, job)
             if given["executor_pod_template"] and not arguments.on_kubernetes(given["master"]):
                 self.log.warning("`executor_pod_template` is not used, since `master` is not Kubernetes.")
             of_this_try = lineage_conf(self, given["conf"] or {}, context)
             return submitting(job, given, task_instance(context["ti"]).key, of_this_try)
         return job
 
-
-def _checked(given: dict[str, Any]) -> dict[str, Any]:
-    try:
-        arguments.check({**given, "application": given["application"] or ""}, rendered=True)
-    except ValueError as error:
-        raise LaunchError(Reason.INVALID_CONFIG, f"The rendered arguments are not valid: {error}") from None
-    return given
+    def _check_and_mask(self, given: Mapping[str, Any], job: Job) -> None:
+        try:
+            arguments.check({**given, "application": given["application"] or ""}, rendered=True)
+        except ValueError as error:
+            message = f"The rendered arguments are not valid: {error}"
+            raise LaunchError(Reason.INVALID_CONFIG, message) from None
+        for name, value in given.items():
+            self._mask(name, value)  # A subclass may have set it since it was rendered.
+        guard_secrets(given, job.dag_folder)

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from jvmpods.spark.arguments import LISTS, PATHS, entries
 from jvmpods_api.reasons import LaunchError, Reason
-from jvmpods_coordinator.files.globs import split_glob
+from jvmpods_coordinator.files.globs import matches, split_glob
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*):(/.*)", re.DOTALL)
 _IN_SPARK_ITSELF = "spark-internal"
@@ -42,13 +42,22 @@ def _places(name: str, given: Any, dag_folder: Path) -> Iterator[_Place]:
             # After # comes the name by which executors know it.
             path = entry.partition("#")[0] if name in ("files", "archives") else entry
             path = unquote(re.sub("^file:/+", "/", path)) if address else path
-            if not (os.path.exists(dag_folder / path) or split_glob(path)[1]):
+            if not _exists(dag_folder, path):
+                commas = " Spark splits paths at commas." if name in LISTS else ""
                 raise LaunchError(
                     Reason.INVALID_CONFIG,
                     f"{path} of `{name}` is not on the worker. A relative path starts from {dag_folder}. For "
-                    "one in the image, write local:// before it.",
+                    f"one in the image, write local:// before it.{commas}",
                 )
             yield _Place(f"./{entry}" if entry.startswith("-") else entry, path)
+
+
+def _exists(dag_folder: Path, path: str) -> bool:
+    folder, pattern = split_glob(path)
+    start = dag_folder / folder
+    return os.path.exists(dag_folder / path) or bool(
+        pattern and start.is_dir() and any(matches(str(start), pattern))
+    )
 
 
 def _in_image(name: str, entry: str, path: str) -> _Place:
