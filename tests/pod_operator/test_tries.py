@@ -72,6 +72,7 @@ class Tolerant(JvmPodOperator):
             super().execute(context)
         except AirflowException:
             pass
+        assert self.pod.metadata.name.startswith("tolerant-")
         (base,) = self.remote_pod.status.container_statuses
         return [self.remote_pod.status.phase, base.name, base.state.terminated.exit_code]
 

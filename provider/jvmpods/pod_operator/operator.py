@@ -122,16 +122,20 @@ class JvmPodOperator(JobOperator, KubernetesPodOperator):
                 context=context,
                 operator=self,
             )
-        ended = partial(ended_pod, self.pod_request_obj, self.base_container_name, context["ti"])
-        # Proxies, since few subclasses and callbacks read these.
-        self.pod = self.remote_pod = Proxy(partial(ended, "Running", None))
+        phase, exit_code = "Running", None
         try:
             result = super().execute(context)
+            phase, exit_code = "Succeeded", 0
+            return result
         except JobError as error:
-            self.remote_pod = Proxy(partial(ended, "Failed", getattr(error, "exit_code", None)))
+            phase, exit_code = "Failed", getattr(error, "exit_code", None)
             raise
-        self.remote_pod = Proxy(partial(ended, "Succeeded", 0))
-        return result
+        finally:
+            # A proxy, since few subclasses and callbacks read it.
+            request, base = self.pod_request_obj, self.base_container_name
+            self.pod = self.remote_pod = Proxy(
+                partial(ended_pod, request, base, context["ti"], phase, exit_code)
+            )
 
     def _build(self, context: Context) -> Any:
         for name in _DURATIONS_IN_THE_POD:
