@@ -24,7 +24,7 @@ _OPTION = re.compile(r"([\w.-]++)=(.*)", re.DOTALL)
 _PLAIN = re.compile(r"[A-Za-z0-9]+")
 _OTHER_FORMS = {" ": [r"\+"], "&": ["&amp;"], "<": ["&lt;"], ">": ["&gt;"], '"': ["&quot;"], "'": ["&apos;"]}
 _LONGEST_ESCAPED = 1000
-"""A longer secret is a file, whose lines are masked one by one."""
+"""A longer secret is a file or a token, not a password."""
 _DRIVERS_NAME = "pwd"
 """For a password in some drivers' addresses. As the name of a variable it is a folder."""
 
@@ -40,7 +40,7 @@ def mask_secrets(*inputs: Any) -> None:
     # Each line too, since Airflow may take the first line's mask before that of the whole.
     parts = {part for secret in known | found for part in (secret, *map(str.strip, secret.splitlines()))}
     escaped = {form for part in parts - {""} for form in _escaped_forms(part, texts)}
-    masker.add(found | escaped | {form for part in parts for form in _as_a_job_escapes(part)})
+    masker.add(found | escaped | _forms_in_output(known | found))
     masker.add_lines()
 
 
@@ -113,9 +113,17 @@ def _as_json(text: str) -> Any:
         return None
 
 
+def _forms_in_output(secrets: set[str]) -> set[str]:
+    """Airflow compiles all masks anew for each, so a key's lines and an earlier call's forms get none."""
+    forms = {secret: set(_as_a_job_escapes(secret)) - {secret} for secret in secrets}
+    lines = {line.strip() for secret in secrets if "\n" in secret.strip() for line in secret.splitlines()}
+    derived = lines.union(*forms.values())
+    return {form for secret in secrets - derived for form in forms[secret]}
+
+
 def _as_a_job_escapes(secret: str) -> Iterator[str]:
-    """As Python, and Java's usual encoders of JSON, URLs and XML, print it. Each form slows the log."""
-    if _PLAIN.fullmatch(secret) or len(secret) > _LONGEST_ESCAPED:
+    """As Python, and Java's usual encoders of JSON, URLs and XML, print it."""
+    if _PLAIN.fullmatch(secret) or "\n" in secret.strip() or len(secret) > _LONGEST_ESCAPED:
         return
     in_json = json.dumps(secret, ensure_ascii=False)[1:-1]
     in_url = quote_plus(secret, safe="*", errors="replace").replace("~", "%7E")

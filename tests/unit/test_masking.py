@@ -112,6 +112,15 @@ def test_a_secret_is_masked_when_the_job_itself_has_escaped_it(masker, printed):
     assert masker.redact(f"used {printed}.") == "used ***."
 
 
+def test_masking_again_adds_no_mask(masker):
+    inputs = {"DB_PASSWORD": 'Kk4"m é\\&%$$7', "private_key": KEY}
+    mask_secrets(inputs)
+    first = set(masker.patterns)
+    for _ in range(3):
+        mask_secrets(inputs)
+    assert masker.patterns == first
+
+
 def test_a_line_is_masked_before_the_supervisor_copies_it_to_the_workers_stdout(masker):
     masker.add_mask("hunter2")
     logger = CapturingLogger()
