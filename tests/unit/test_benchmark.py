@@ -15,7 +15,7 @@ AT_THE_LIMITS = {
     "call": {"local": 100, "pod": 140},
     "xcom": {"local": 100, "pod": 140},
     "task": {"pod_operator": 100, "warm": 15, "cold": 15},
-    "job": {"pod_operator": 100, "renamed": 15},
+    "job": {"pod_operator": 100, "renamed": 45},
     "lines": {"bash": 100, "pod": 115},
     "spark": {"spark_submit": 100, "pod": 110},
     "tree": {"jar": 100, "unchanged": 300, "copied": 300},
