@@ -10,6 +10,7 @@ import pytest
 from devenv import probe
 from devenv.airflow.supervised import Supervised
 from devenv.cluster import Cluster, choice, start_cluster
+from devenv.registry import Registry
 from devenv.release import Release, install, temporary_release
 from devenv.site import PRELOAD, Site
 
@@ -100,3 +101,12 @@ def new_site(
 ) -> Callable[..., Site]:
     """Install a release of the test's own, with those chart values."""
     return lambda **values: Site(install(cluster, namespace, values), supervised, probe_bundle)
+
+
+@pytest.fixture(scope="module")
+def registry(cluster: Cluster, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Registry]:
+    """One on loopback, from which the process node pulls."""
+    assert cluster.node
+    cluster.require_busybox()
+    with Registry(tmp_path_factory.mktemp("registry")) as started:
+        yield started

@@ -8,11 +8,10 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
-from airflow.sdk import XComArg
-
 from jvmpods.links import check_links
 from jvmpods_api.models import MAX_SECONDS
 from jvmpods_coordinator.airflow.compat import conf
+from jvmpods_coordinator.airflow.deferred import is_deferred
 
 MAY_HOLD_SECRETS = ("jar", "classpath", "command", "args", "properties", "env", "file_contents")
 _TEXTS = (
@@ -65,13 +64,6 @@ def seconds(value: Any) -> Any:
 
 def exit_codes(given: Any) -> Any:
     return [given] if _is_number(given) else given
-
-
-def is_deferred(value: Any) -> bool:
-    """Whether it is known only when the task runs, as an XCom or a Dag's parameter is."""
-    return isinstance(value, XComArg) or (
-        hasattr(type(value), "resolve") and not isinstance(value, os.PathLike)
-    )
 
 
 def has_template(value: Any) -> bool:

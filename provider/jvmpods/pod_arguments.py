@@ -9,9 +9,10 @@ from airflow.sdk.definitions.operator_resources import Resources
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from jvmpods.arguments import has_template, is_deferred, is_template, plain, seconds
+from jvmpods.arguments import has_template, is_template, plain, seconds
 from jvmpods_api.pod.merge import LIST_KEYS
 from jvmpods_api.reasons import LaunchError
+from jvmpods_coordinator.airflow.deferred import is_deferred
 from jvmpods_coordinator.config.kwargs import PodKwargs, describe_fault
 from jvmpods_coordinator.config.templates import templates_of
 

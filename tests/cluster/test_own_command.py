@@ -2,19 +2,8 @@
 
 from pathlib import Path
 
-import pytest
-
-from devenv.registry import Registry
 from tests.cluster.own_commands import CASES, answers
 from tests.cluster.test_node import Pods
-
-
-@pytest.fixture(scope="module")
-def registry(cluster, tmp_path_factory):
-    assert cluster.node
-    cluster.require_busybox()
-    with Registry(tmp_path_factory.mktemp("registry")) as started:
-        yield started
 
 
 def test_an_images_command_user_folder_variables_and_root(cluster, namespace, registry):

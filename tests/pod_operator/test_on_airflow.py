@@ -13,7 +13,6 @@ from devenv.airflow.settings import PYTHON, environment, java_queue
 from devenv.airflow.venvs import airflow_venv
 from devenv.java import compile_classes, write_jar
 from devenv.processes import Process
-from devenv.registry import Registry
 from devenv.release import WORKER_ACCOUNT, temporary_release
 from devenv.site import COORDINATOR
 from devenv.tools import ROOT
@@ -55,14 +54,6 @@ def data(python, tmp_path_factory):
     (folder / "deferred").mkdir()
     (folder / "go").touch()
     return folder
-
-
-@pytest.fixture(scope="module")
-def registry(cluster, tmp_path_factory):
-    assert cluster.node
-    cluster.require_busybox()
-    with Registry(tmp_path_factory.mktemp("registry")) as started:
-        yield started
 
 
 @pytest.fixture(scope="module")

@@ -5,13 +5,13 @@ from __future__ import annotations
 import copy
 import inspect
 import itertools
-import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from jvmpods_api.reasons import LaunchError, Reason
+from jvmpods_coordinator.airflow.deferred import is_deferred
 from jvmpods_coordinator.jars.describe import IMAGE_PREFIX
 
 UNKNOWN = "known-only-at-run-time"
@@ -60,13 +60,13 @@ def expansions(task: Any) -> Iterator[dict[str, Any]]:
         yield {}
     elif isinstance(given := task.expand_input.value, Mapping):
         choices = [
-            [each] if _is_deferred(each) else list(each.items() if isinstance(each, Mapping) else each)
+            [each] if is_deferred(each) else list(each.items() if isinstance(each, Mapping) else each)
             for each in given.values()
         ]
         yield from (dict(zip(given, chosen, strict=True)) for chosen in itertools.product(*choices))
     else:
-        for each in [given] if _is_deferred(given) else given:
-            yield {ANY_ARGUMENT: each} if _is_deferred(each) else each
+        for each in [given] if is_deferred(given) else given:
+            yield {ANY_ARGUMENT: each} if is_deferred(each) else each
 
 
 def foresee(task: Any, expanded: Mapping[str, Any]) -> Foreseen:
@@ -80,7 +80,7 @@ def foresee(task: Any, expanded: Mapping[str, Any]) -> Foreseen:
 
 
 def _unmapped(task: Any, expanded: Mapping[str, Any], found: Foreseen) -> Any:
-    given = {name: value for name, value in expanded.items() if not _is_deferred(value)}
+    given = {name: value for name, value in expanded.items() if not is_deferred(value)}
     found.blank |= expanded.keys() - given.keys()
     found.unknown |= found.blank
     given |= {name: _PLACEHOLDERS[name] for name in found.blank & _PLACEHOLDERS.keys()}
@@ -108,10 +108,6 @@ def _required(function: Any) -> set[str]:
         for name, each in inspect.signature(function).parameters.items()
         if each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
     }
-
-
-def _is_deferred(value: Any) -> bool:
-    return hasattr(type(value), "resolve") and not isinstance(value, os.PathLike)
 
 
 def _as_field(key: Any, value: Any) -> Any:
@@ -155,7 +151,7 @@ class _Renderer:
 
     def _replaced(self, name: str, value: Any) -> Any:
         """A copy, since Kubernetes' objects are rendered in place and other tasks may share them."""
-        if isinstance(value, str) or _is_deferred(value):
+        if isinstance(value, str) or is_deferred(value):
             return value if self._can_be_known(name, value) else self._unknown(name)
         if type(value) in (list, tuple):
             return [self._replaced(name, entry) for entry in value]

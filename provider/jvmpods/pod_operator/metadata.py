@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from jvmpods.arguments import as_text, is_deferred
+from jvmpods.arguments import as_text
 from jvmpods_api.models import Json
+from jvmpods_coordinator.airflow.deferred import is_deferred
 
 KINDS = ("labels", "annotations")
 OF_THE_TASK = {

@@ -9,7 +9,7 @@ from typing import Any
 from airflow.providers.cncf.kubernetes.callbacks import KubernetesPodOperatorCallback
 from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperator
 
-from jvmpods.arguments import is_deferred
+from jvmpods_coordinator.airflow.deferred import is_deferred
 
 IN_THE_POD = {
     *("active_deadline_seconds", "affinity", "annotations", "arguments", "automount_service_account_token"),

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
-from jvmpods.arguments import has_template, is_deferred, is_template, plain, value_problems
+from jvmpods.arguments import has_template, is_template, plain, value_problems
 from jvmpods.spark.memory import size_problems
+from jvmpods_coordinator.airflow.deferred import is_deferred
 
 PATHS = ("application", "files", "py_files", "archives", "jars", "keytab", "properties_file")
 LISTS = ("files", "py_files", "archives", "jars", "packages", "exclude_packages", "repositories")
